@@ -1,0 +1,1 @@
+"""The engine, the provider formats, the store and the RPC server."""

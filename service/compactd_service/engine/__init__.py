@@ -1,0 +1,1 @@
+"""Compaction itself: a session and a command in, records and jobs out. No clock, no sockets."""

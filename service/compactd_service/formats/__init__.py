@@ -1,0 +1,1 @@
+"""Each provider's JSON, behind one small interface."""

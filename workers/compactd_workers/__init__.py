@@ -1,0 +1,1 @@
+"""Background jobs, summarizers, batch runs and the in-process host."""
