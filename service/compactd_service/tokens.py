@@ -1,0 +1,142 @@
+"""Counts tokens as o200k_base does: exactly once its vocabulary has loaded, by estimate until then."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from math import ceil
+
+logger = logging.getLogger(__name__)
+
+_SAMPLES = 100
+_SAMPLE_LENGTH = 2_000
+_FIRST_RETRY_SECONDS = 30
+_LONGEST_RETRY_SECONDS = 3_600
+
+# The estimate sorts each character into a class by the first byte of its UTF-8.
+_CLASS_RANGES = (
+    (0x00, 0x7F, "."),
+    (0x09, 0x09, " "),
+    (0x0A, 0x0A, "n"),
+    (0x0D, 0x0D, " "),
+    (0x20, 0x20, " "),
+    (0x30, 0x39, "0"),
+    (0x41, 0x5A, "A"),
+    (0x61, 0x7A, "a"),
+    (0xC0, 0xCD, "L"),  # accented Latin
+    (0xCE, 0xDF, "C"),  # Greek, Cyrillic, Hebrew, Arabic
+    (0xE0, 0xE0, "I"),  # Indic scripts, Thai
+    (0xE1, 0xE1, "V"),  # Georgian, Vietnamese
+    (0xE2, 0xE2, "S"),  # punctuation, arrows, boxes
+    (0xE3, 0xE3, "K"),  # kana
+    (0xE4, 0xEF, "H"),  # Han
+    (0xEA, 0xED, "G"),  # Hangul
+    (0xF0, 0xFF, "E"),  # emoji
+)
+_CLASS_OF = {byte: ord(name) for first, last, name in _CLASS_RANGES for byte in range(first, last + 1)}
+_CLASSES = bytes(_CLASS_OF.get(byte, 0) for byte in range(256))
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+
+# Tokens for each class, and for the changes of class that start a new token. Fitted by least squares.
+_ASCII_WEIGHTS = {b"a": 0.2, b"A": 0.4, b"0": 0.6, b".": 0.5, b"n": 0.5, b" ": 0.1, b"aA": 1.0}
+_OTHER_WEIGHTS = {
+    b"L": 1.0,
+    b"C": 0.3,
+    b"I": 0.4,
+    b"V": 0.5,
+    b"S": 0.7,
+    b"K": 0.7,
+    b"H": 0.8,
+    b"G": 0.7,
+    b"E": 2.0,
+}
+
+
+class _Vocabulary:
+    def __init__(self) -> None:
+        self.encode: Callable[[str], list[int]] | None = None
+        self._lock = threading.Lock()
+        self._loader: threading.Thread | None = None
+        self._failures = 0
+        self._retry_at = 0.0
+        self._forked_while_loading = False
+
+    def load(self, wait: float) -> bool:
+        if self.encode is None:
+            with self._lock:
+                if self._loader is None and self.encode is None and time.monotonic() >= self._retry_at:
+                    self._loader = threading.Thread(target=self._run, name="compactd-vocabulary", daemon=True)
+                    self._loader.start()
+                loader = self._loader
+            if loader and wait > 0:
+                loader.join(wait)
+        return self.encode is not None
+
+    def after_fork(self) -> None:
+        self._forked_while_loading |= self._loader is not None
+        self._lock, self._loader = threading.Lock(), None
+
+    def _run(self) -> None:
+        try:
+            import tiktoken
+            from tiktoken_ext.openai_public import o200k_base  # type: ignore[import-untyped]
+
+            if (
+                self._forked_while_loading
+            ):  # the parent's thread holds the lock of tiktoken's registry for good
+                self.encode = tiktoken.Encoding(**o200k_base()).encode_ordinary
+            else:
+                self.encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+        except Exception as error:
+            if not self._failures:
+                logger.warning(
+                    "tiktoken could not load its vocabulary (%s), so token counts are estimates. "
+                    "On a host with no way out, set TIKTOKEN_CACHE_DIR to a folder that holds o200k_base.",
+                    type(error).__name__,
+                )
+            pause = min(_FIRST_RETRY_SECONDS * 2**self._failures, _LONGEST_RETRY_SECONDS)
+            self._retry_at = time.monotonic() + pause
+            self._failures += 1
+        finally:
+            with self._lock:
+                self._loader = None
+
+
+_vocabulary = _Vocabulary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_vocabulary.after_fork)
+
+
+def load_vocabulary(wait: float = 0) -> bool:
+    """Starts loading in the background, waits up to `wait` seconds, and says whether counts are exact."""
+    return _vocabulary.load(wait)
+
+
+def count(text: str) -> int:
+    """Tokens in `text`. Never loads or waits, and takes a bounded time however long the text is."""
+    encode = _vocabulary.encode
+    if encode is None:
+        return estimate(text)
+    return _sampled(text, lambda sample: len(encode(sample)))
+
+
+def estimate(text: str) -> int:
+    """What `count` would say, without the vocabulary."""
+    return _sampled(text, _weigh)
+
+
+def _sampled(text: str, measure: Callable[[str], float]) -> int:
+    if len(text) <= _SAMPLES * _SAMPLE_LENGTH:
+        return ceil(measure(text))
+    starts = (index * (len(text) - _SAMPLE_LENGTH) // (_SAMPLES - 1) for index in range(_SAMPLES))
+    tokens = sum(measure(text[start : start + _SAMPLE_LENGTH]) for start in starts)
+    return ceil(tokens * len(text) / (_SAMPLES * _SAMPLE_LENGTH))
+
+
+def _weigh(text: str) -> float:
+    classes = text.encode(errors="replace").translate(_CLASSES, _CONTINUATIONS)
+    tokens = sum(classes.count(pattern) * weight for pattern, weight in _ASCII_WEIGHTS.items())
+    if not text.isascii():
+        tokens += sum(classes.count(pattern) * weight for pattern, weight in _OTHER_WEIGHTS.items())
+    return tokens
