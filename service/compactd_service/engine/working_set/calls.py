@@ -1,0 +1,185 @@
+"""Reads a tool call by the shape of its input: a command, a patch, an edit, a write or a read."""
+
+import re
+import shlex
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from ..events import Exchange
+from . import shell
+from .effects import Changed, Effect, Formatted, Replaced, Shown, Written
+from .patches import PATCH_START, patch_effects, patched_files
+from .results import LONGEST_TEXT, body_of, failed, is_numbered, numbered_lines, plain_lines
+
+_MOST_STRINGS = 200
+_PATH_KEYS = ("file_path", "path", "filePath", "filepath", "file", "filename", "target_file", "absolute_path")
+_OTHER_PATH_KEYS = ("notebook_path", "relative_path", "source", "destination")
+_OLD_KEYS = ("old_string", "oldText", "old_str", "oldString", "old_text", "old", "search")
+_NEW_KEYS = ("new_string", "newText", "new_str", "newString", "new_text", "new", "replace")
+_CONTENT_KEYS = ("content", "contents", "file_text", "text")
+_OTHER_EDIT_KEYS = ("insert_line", "new_source", "code_edit", "diff", "patch", "destination", *_NEW_KEYS)
+_RANGE_KEYS = ("offset", "start_line", "startLine", "line")
+_REMOVED = re.compile(r"\b(?:deleted|removed|moved|renamed)\b", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
+
+
+class Call(Struct):
+    """An exchange, read once."""
+
+    exchange: Exchange
+    strings: list[str]
+    command: shell.Command | None
+    files: list[str]
+    body: str
+    failed: bool
+    effects: list[Effect]
+
+    def title(self) -> str:
+        """One line that says which call this was."""
+        if self.command:
+            return "$ " + shortened(self.command.text, 160)
+        arguments = ", ".join(shortened(text, 80) for text in self.strings[:3])
+        return f"{shortened(self.exchange.tool, 60)}({arguments})"
+
+
+def shortened(text: str, length: int) -> str:
+    line = " ".join(text[: 2 * length].split())
+    return line if len(line) <= length and len(text) <= 2 * length else line[:length] + "…"
+
+
+def files_named(tool_input: Any) -> list[str]:
+    """The paths that a call names, in order."""
+    return _files(tool_input, _strings(tool_input), _command(tool_input))
+
+
+def edits_files(exchange: Exchange) -> bool:
+    """Whether the call changed the files that it names."""
+    call = read(exchange)
+    return bool(call.files) and not call.failed and any(map(is_change, call.effects))
+
+
+def is_change(effect: Effect) -> bool:
+    return not isinstance(effect, Shown | Formatted)
+
+
+def read(exchange: Exchange) -> Call:
+    strings, command = _strings(exchange.input), _command(exchange.input)
+    files = _files(exchange.input, strings, command)
+    call = Call(exchange, strings, command, files, body_of(exchange.output), failed(exchange), [])
+    call.effects = _effects(call)
+    return call
+
+
+def _strings(tool_input: Any) -> list[str]:
+    strings, values = [], [tool_input]
+    for value in values:
+        if isinstance(value, str):
+            strings.append(value[:LONGEST_TEXT])
+        elif isinstance(value, dict | list):
+            items = value.values() if isinstance(value, dict) else value
+            values += islice(items, max(_MOST_STRINGS - len(values), 0))
+        elif isinstance(value, int) and value > 999:
+            strings.append(str(value))
+    return strings
+
+
+def _text(fields: Any, keys: tuple[str, ...]) -> str | None:
+    if isinstance(fields, dict):
+        for key in keys:
+            if key in fields and isinstance(value := fields[key], str):
+                return value
+    return None
+
+
+def _path(fields: Any) -> str | None:
+    path = _text(fields, _PATH_KEYS) or _text(fields, _OTHER_PATH_KEYS)
+    return path if path and len(path) < 1_000 and "\n" not in path else None
+
+
+def _command(fields: Any) -> shell.Command | None:
+    if (
+        not isinstance(fields, dict)
+        or not (line := fields.get("command") or fields.get("cmd"))
+        or _path(fields)
+    ):
+        return None
+    if isinstance(line, list):
+        words = [str(word) for word in line[:_MOST_STRINGS]]
+        line = words[-1] if words[1:2] in (["-c"], ["-lc"]) else shlex.join(words)
+    if not isinstance(line, str) or PATCH_START in line:
+        return None
+    return shell.parse(line[:LONGEST_TEXT], _text(fields, ("workdir", "cwd")) or "")
+
+
+def _files(fields: Any, strings: list[str], command: shell.Command | None) -> list[str]:
+    if command:
+        paths = command.files()
+    elif path := _path(fields):
+        paths = [path] if _EXTENSION.search(path[-12:]) or len(strings) == 1 or "path" not in fields else []
+    else:
+        paths = [path for text in strings for path in patched_files(text)]
+    return list(dict.fromkeys(paths))
+
+
+def _effects(call: Call) -> list[Effect]:
+    fields = call.exchange.input
+    if call.command:
+        changes = shell.changes(call.command, succeeded=not call.failed)
+        return changes if call.failed else [*changes, *shell.shows(call.command, call.body)]
+    if call.failed:
+        return []
+    if path := _path(fields):
+        effects = _edits(path, fields) or _reads(path, call)
+    else:
+        effects = [effect for text in call.strings for effect in patch_effects(text)]
+    if call.exchange.running or any(len(text) >= LONGEST_TEXT for text in call.strings):
+        return [Changed(effect.path) for effect in effects if is_change(effect)]
+    return effects
+
+
+def _edits(path: str, fields: dict[str, Any]) -> list[Effect]:
+    edits = fields["edits"] if isinstance(fields.get("edits"), list) else [fields]
+    effects: list[Effect] = []
+    for edit in edits:
+        old, new = _text(edit, _OLD_KEYS), _text(edit, _NEW_KEYS)
+        if old is not None and new is not None:
+            everywhere = bool(edit.get("replace_all") or edit.get("replaceAll"))
+            effects.append(Replaced(path, _unix(old), _unix(new), everywhere))
+        elif edit is not fields or not fields.keys().isdisjoint(_OTHER_EDIT_KEYS) or "old_str" in fields:
+            return [Changed(path)]
+    if not effects and (content := _text(fields, _CONTENT_KEYS)) is not None:
+        # A position or a mode means that the content is only a part of the file.
+        partial = (
+            any(value and not isinstance(value, str) for value in fields.values())
+            or "append" in fields.values()
+        )
+        return [Changed(path) if partial else Written(path, _unix(content))]
+    return effects
+
+
+def _unix(text: str) -> str:
+    return text[:LONGEST_TEXT].replace("\r\n", "\n")
+
+
+def _reads(path: str, call: Call) -> list[Effect]:
+    fields, body = call.exchange.input, call.body
+    if any(key in fields for key in ("pattern", "query", "regex")):
+        return []
+    whole = all(isinstance(value, str) for value in fields.values())
+    if not is_numbered(body) and "cat -n" in body[:100]:
+        body = body.partition("\n")[2]
+    if is_numbered(body):
+        return [*numbered_lines(path, body, whole)]
+    if body.count("\n", 0, 5_000) < 2:
+        return [Changed(path)] if _REMOVED.search(body[:300]) else []
+    if not _EXTENSION.search(path[-12:]) or sum(isinstance(value, str) for value in fields.values()) > 1:
+        return []
+    # Tools disagree on whether an offset counts from zero or one.
+    offset = next((fields[key] for key in _RANGE_KEYS if isinstance(fields.get(key), int)), None)
+    return [
+        *plain_lines(
+            path, body, offset or 1, exact=whole or fields.keys() - _PATH_KEYS == {"limit"}, whole=whole
+        )
+    ]

@@ -1,0 +1,26 @@
+"""Finds the names in a text: identifiers, ids and file names, which a model cannot guess."""
+
+import re
+import string
+
+_NAME_BYTES = (string.ascii_letters + string.digits + "_-.").encode()
+_SPACED = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))
+_EXTENSIONS = b"py|go|rs|[cm]?[jt]sx?|mdx?|jsonl?|ya?ml|toml|sh|s?css|html|txt|java|kt|rb|php|cs|cpp|swift|sql|csv|pdf|xml"
+_DOT = re.compile(rb"\.(?!(?:%b)\b)" % _EXTENSIONS)
+_SHAPE = re.compile(rb"[a-z][A-Z]|\w[_.]\w|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
+
+
+class Names:
+    """Remembers each word's verdict, since most words recur."""
+
+    def __init__(self) -> None:
+        self._judged: set[bytes] = set()
+        self._names: set[bytes] = set()
+
+    def within(self, text: str) -> set[bytes]:
+        # Translating and splitting bytes is several times as fast as a pattern for words.
+        words = set(_DOT.sub(b" ", text.encode("ascii", "replace").translate(_SPACED)).split())
+        if new := words - self._judged:
+            self._judged |= new
+            self._names.update([word for word in new if 5 <= len(word) <= 80 and _SHAPE.search(word)])
+        return words & self._names
