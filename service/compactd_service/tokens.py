@@ -38,18 +38,32 @@ _CLASS_OF = {byte: ord(name) for first, last, name in _CLASS_RANGES for byte in 
 _CLASSES = bytes(_CLASS_OF.get(byte, 0) for byte in range(256))
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 
-# Tokens for each class, and for the changes of class that start a new token. Fitted by least squares.
-_ASCII_WEIGHTS = {b"a": 0.2, b"A": 0.4, b"0": 0.6, b".": 0.5, b"n": 0.5, b" ": 0.1, b"aA": 1.0}
+# Tokens for each class, more where a change of class starts a token and fewer where a run merges.
+# Fitted by least squares on agents' transcripts, eighteen languages and encoded data.
+_ASCII_WEIGHTS = {
+    b"a": 0.18,
+    b"A": 0.36,
+    b"0": 2.08,
+    b".": 0.12,
+    b"n": 0.36,
+    b" ": 0.16,
+    b"000": -1.89,
+    b"a.": 0.7,
+    b"00": -2.38,
+    b" .": 0.84,
+    b"0A": 2.38,
+    b" 0": 0.91,
+}
 _OTHER_WEIGHTS = {
-    b"L": 1.0,
-    b"C": 0.3,
-    b"I": 0.4,
-    b"V": 0.5,
-    b"S": 0.7,
-    b"K": 0.7,
-    b"H": 0.8,
-    b"G": 0.7,
-    b"E": 2.0,
+    b"L": 1.3,
+    b"C": 0.33,
+    b"I": 0.39,
+    b"V": 0.37,
+    b"S": 0.19,
+    b"K": 0.72,
+    b"H": 0.92,
+    b"G": 0.75,
+    b"E": 2.08,
 }
 
 

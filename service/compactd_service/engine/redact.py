@@ -46,11 +46,16 @@ _PRIVATE_KEY = re.compile(
     r"((?:(?:(?!-----).){0,120}?[A-Za-z0-9+/=]{40,}+)++(?:[^-]{0,80}(?=-----END))?)",
     re.DOTALL,
 )
-_URL_PASSWORD = re.compile(r"://[^\s/:@]{0,128}+:([^\s/\"']{1,256})@[\w\[]")
+# In these places a secret may hold any punctuation.
+_DELIMITED = (
+    re.compile(r"://[^\s/:@]{0,128}+:([^\s/\"']{1,256})@[\w\[]"),
+    re.compile(r"PASSWORD=([^\s\"'`\\]{4,})"),
+    re.compile(r"SECRET(?:_KEY)?=([^\s\"'`\\]{8,})"),
+)
 
 # These run on lower-cased bytes.
 _AUTHORIZATION = (
-    re.compile(rb"bearer ([\w.~+/=-]{16,})"),
+    re.compile(rb"bearer (?=[\w.~+/=-]{0,64}\d)([\w.~+/=-]{16,})"),
     re.compile(rb"authorization\W{1,6}(?:basic|token) ([\w.~+/=-]{8,})"),
 )
 _VALUE = (
@@ -72,7 +77,8 @@ _LETTER = re.compile(r"[A-Za-z]")
 
 def redact(text: str) -> str:
     """`text` with each key, token and password replaced by `[redacted]`."""
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end in sorted(_secrets(text)):
         if start >= position:
             pieces += text[position:start], REDACTED
@@ -85,7 +91,8 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
         if prefix in text:
             yield from (match.span() for match in issued.finditer(text) if _LOOKS_RANDOM.search(match[0]))
     yield from (match.span(1) for match in _PRIVATE_KEY.finditer(text))
-    yield from (match.span(1) for match in _URL_PASSWORD.finditer(text) if not _PLACEHOLDER.match(match[1]))
+    for delimited in _DELIMITED:
+        yield from (match.span(1) for match in delimited.finditer(text) if not _PLACEHOLDER.match(match[1]))
 
     lowered = text.encode("ascii", "replace").lower()  # one byte a character, so the offsets agree
     for header in _AUTHORIZATION:

@@ -13,6 +13,7 @@ _DIGITS = re.compile(r"\d+")
 
 _JSON_START = re.compile(r"\ufeff?\s*+(?=[\[{])")
 _MAX_JSON_DEPTH = 12  # each level scans its value again, so anything deeper is snipped whole
+_MAX_JSON_COMMAS = 4_000_000  # each value costs an object, so anything denser is cut as text
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -97,14 +98,15 @@ def _error_lines(text: str, start: int, end: int, room: int, gap_cost: int) -> l
 
 
 def _shorten_json(text: str, keep: int, where: str) -> str | None:
-    if not (start := _JSON_START.match(text)):
+    if not (start := _JSON_START.match(text)) or text.count(",") > _MAX_JSON_COMMAS:
         return None
     try:
         compact = msgspec.json.format(text[start.end() :], indent=-1)
         # Even where dropping the layout would do, something goes, so that a marker leads to the original.
-        return _fit(compact, min(keep, len(compact) - 1), where, _MAX_JSON_DEPTH)
+        short = _fit(compact, min(keep, len(compact) - 1), where, _MAX_JSON_DEPTH)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
+    return short if "[snipped " in short else None  # else repeated keys went without a word
 
 
 def _quote(text: str) -> str:
@@ -120,9 +122,9 @@ def _fit(source: str, room: int, where: str, depth: int) -> str:
     if source[0] != '"':
         return _quote(_marker(len(source), "characters", where))
     text = msgspec.json.decode(source, type=str)
-    keep = room - 2
+    keep = min(room - 2, len(text) - 1)
     while True:
-        short = _quote(text if len(text) <= keep else _shorten_lines(text, keep, where))
+        short = _quote(_shorten_lines(text, keep, where))
         if len(short) <= room or keep <= 0:
             return short
         keep = keep * room // len(short) - 8  # escapes took more than their share

@@ -132,10 +132,10 @@ def _failure(error: Exception) -> SummaryFailed:
     if not isinstance(status, int):
         return SummaryFailed(f"the summarizer raised {type(error).__name__}")
 
-    labels = (str(getattr(error, field, "")) for field in ("error_code", "code", "type"))
+    labels = [str(getattr(error, field, "")) for field in ("error_code", "code", "type")]
     code = next((f" ({label})" for label in labels if _ERROR_CODE.fullmatch(label)), "")
     transient = status in (408, 409, 429) or not 400 <= status < 500
-    permanent = not transient or any(sign in str(error) for sign in _OUT_OF_FUNDS)
+    permanent = not transient or any(sign in labels or sign in str(error) for sign in _OUT_OF_FUNDS)
     retry_after = None
     with suppress(AttributeError, KeyError, ValueError):
         seconds = float(error.response.headers["retry-after"])  # type: ignore[attr-defined]
