@@ -3,17 +3,23 @@
 import re
 import shlex
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ..events import Exchange
-from . import shell
-from .effects import Changed, Effect, Formatted, Replaced, Shown, Written
+from ...tokens import estimate
+from ..events import Exchange, Said
+from .commands import Command, parse
+from .shell import shell_effects
+from .effects import Changed, Effect, Replaced, Shown, Written
 from .patches import PATCH_START, patch_effects, patched_files
-from .results import LONGEST_TEXT, body_of, failed, is_numbered, numbered_lines, plain_lines
+from .results import LONGEST_TEXT, body_of, failed, number_prefix, numbered_lines, plain_lines
 
 _MOST_STRINGS = 200
+_SHORTEST_PLAN = 1_500
+_LONGEST_WORDING = 20_000
+_LEADING_CD = re.compile(r"^cd \S+ ?(?:&&|;|\n)")
 _PATH_KEYS = ("file_path", "path", "filePath", "filepath", "file", "filename", "target_file", "absolute_path")
 _OTHER_PATH_KEYS = ("notebook_path", "relative_path", "source", "destination")
 _OLD_KEYS = ("old_string", "oldText", "old_str", "oldString", "old_text", "old", "search")
@@ -22,6 +28,7 @@ _CONTENT_KEYS = ("content", "contents", "file_text", "text")
 _OTHER_EDIT_KEYS = ("insert_line", "new_source", "code_edit", "diff", "patch", "destination", *_NEW_KEYS)
 _RANGE_KEYS = ("offset", "start_line", "startLine", "line")
 _REMOVED = re.compile(r"\b(?:deleted|removed|moved|renamed)\b", re.IGNORECASE)
+_DECLINED = re.compile(r"tool use was rejected|rejected by (?:the )?user", re.IGNORECASE)
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
 
 
@@ -30,18 +37,50 @@ class Call(Struct):
 
     exchange: Exchange
     strings: list[str]
-    command: shell.Command | None
+    command: Command | None
     files: list[str]
     body: str
     failed: bool
     effects: list[Effect]
 
-    def title(self) -> str:
+    is_mostly_input: bool = False
+    """Whether the text that matters is what the agent wrote, rather than what came back."""
+
+    @property
+    def handle(self) -> str:
+        return self.exchange.input_handle if self.is_mostly_input else self.exchange.output_handle
+
+    @property
+    def question(self) -> tuple[str, str]:
+        """The same for two calls of which the later gives a newer answer."""
+        return self.exchange.tool, self.command.text if self.command else repr(self.strings)
+
+    def wording(self) -> str:
+        return "\n".join(self.strings)[:_LONGEST_WORDING]
+
+    def density(self) -> float:
+        """Tokens for each character of the text that the call showed or wrote."""
+        exchange = self.exchange
+        if self.is_mostly_input:
+            characters = sum(map(len, self.strings))
+            if characters < LONGEST_TEXT:
+                return exchange.input_tokens / (characters + 1)
+            return estimate(self.wording()) / _LONGEST_WORDING
+        tokens, characters = float(exchange.output_tokens), len(exchange.output)
+        if self.effects and (prefix := number_prefix(self.body)):
+            lines = self.body.count("\n") * characters / len(self.body)
+            tokens -= lines * (4 if prefix[0] == " " else 1.6)
+            characters -= round(lines * max(len(prefix), 4))
+        return max(tokens / max(characters, 1), 0.1)
+
+    def title(self, length: int = 140) -> str:
         """One line that says which call this was."""
         if self.command:
-            return "$ " + shortened(self.command.text, 160)
-        arguments = ", ".join(shortened(text, 80) for text in self.strings[:3])
-        return f"{shortened(self.exchange.tool, 60)}({arguments})"
+            return "$ " + shortened(_LEADING_CD.sub("", self.command.text[:1_000]), length)
+        if not self.exchange.tool:
+            return "an earlier reply"
+        arguments = ", ".join(text[:length] for text in self.strings[:3] if text)
+        return f"{shortened(self.exchange.tool, 60)}({shortened(arguments, length)})"
 
 
 def shortened(text: str, length: int) -> str:
@@ -56,12 +95,14 @@ def files_named(tool_input: Any) -> list[str]:
 
 def edits_files(exchange: Exchange) -> bool:
     """Whether the call changed the files that it names."""
-    call = read(exchange)
-    return bool(call.files) and not call.failed and any(map(is_change, call.effects))
+    if failed(exchange):
+        return False
+    call = read(replace(exchange, output=""))  # what it showed takes the longest to read
+    return bool(call.files) and any(map(is_change, call.effects))
 
 
-def is_change(effect: Effect) -> bool:
-    return not isinstance(effect, Shown | Formatted)
+def is_change(effect: Effect) -> TypeGuard[Written | Replaced | Changed]:
+    return isinstance(effect, Written | Replaced | Changed)
 
 
 def read(exchange: Exchange) -> Call:
@@ -69,7 +110,19 @@ def read(exchange: Exchange) -> Call:
     files = _files(exchange.input, strings, command)
     call = Call(exchange, strings, command, files, body_of(exchange.output), failed(exchange), [])
     call.effects = _effects(call)
+    call.is_mostly_input = any(isinstance(effect, Written | Replaced) for effect in call.effects) or (
+        not call.effects and exchange.input_tokens > max(2 * exchange.output_tokens, 100)
+    )
     return call
+
+
+def plan_in(said: Said) -> Call | None:
+    """A remark of the agent's that holds code, read like the input of a call: it often writes that code next."""
+    if said.by_person or len(said.text) < _SHORTEST_PLAN or "```" not in said.text:
+        return None
+    text = said.text[:_LONGEST_WORDING]
+    exchange = Exchange(said.round, "", text, said.handle, estimate(text), output_handle=said.handle)
+    return Call(exchange, [text], None, [], "", failed=False, effects=[], is_mostly_input=True)
 
 
 def _strings(tool_input: Any) -> list[str]:
@@ -80,7 +133,7 @@ def _strings(tool_input: Any) -> list[str]:
         elif isinstance(value, dict | list):
             items = value.values() if isinstance(value, dict) else value
             values += islice(items, max(_MOST_STRINGS - len(values), 0))
-        elif isinstance(value, int) and value > 999:
+        elif isinstance(value, int | float) and not isinstance(value, bool):
             strings.append(str(value))
     return strings
 
@@ -98,7 +151,7 @@ def _path(fields: Any) -> str | None:
     return path if path and len(path) < 1_000 and "\n" not in path else None
 
 
-def _command(fields: Any) -> shell.Command | None:
+def _command(fields: Any) -> Command | None:
     if (
         not isinstance(fields, dict)
         or not (line := fields.get("command") or fields.get("cmd"))
@@ -110,10 +163,10 @@ def _command(fields: Any) -> shell.Command | None:
         line = words[-1] if words[1:2] in (["-c"], ["-lc"]) else shlex.join(words)
     if not isinstance(line, str) or PATCH_START in line:
         return None
-    return shell.parse(line[:LONGEST_TEXT], _text(fields, ("workdir", "cwd")) or "")
+    return parse(line[:LONGEST_TEXT], _text(fields, ("workdir", "cwd")) or "")
 
 
-def _files(fields: Any, strings: list[str], command: shell.Command | None) -> list[str]:
+def _files(fields: Any, strings: list[str], command: Command | None) -> list[str]:
     if command:
         paths = command.files()
     elif path := _path(fields):
@@ -126,8 +179,9 @@ def _files(fields: Any, strings: list[str], command: shell.Command | None) -> li
 def _effects(call: Call) -> list[Effect]:
     fields = call.exchange.input
     if call.command:
-        changes = shell.changes(call.command, succeeded=not call.failed)
-        return changes if call.failed else [*changes, *shell.shows(call.command, call.body)]
+        if _DECLINED.search(call.exchange.output, 0, 100) and call.failed:
+            return []
+        return shell_effects(call.command, call.body, call.failed)
     if call.failed:
         return []
     if path := _path(fields):
@@ -168,9 +222,9 @@ def _reads(path: str, call: Call) -> list[Effect]:
     if any(key in fields for key in ("pattern", "query", "regex")):
         return []
     whole = all(isinstance(value, str) for value in fields.values())
-    if not is_numbered(body) and "cat -n" in body[:100]:
+    if not number_prefix(body) and "cat -n" in body[:100]:
         body = body.partition("\n")[2]
-    if is_numbered(body):
+    if number_prefix(body):
         return [*numbered_lines(path, body, whole)]
     if body.count("\n", 0, 5_000) < 2:
         return [Changed(path)] if _REMOVED.search(body[:300]) else []

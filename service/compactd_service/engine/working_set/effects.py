@@ -1,5 +1,7 @@
 """What an exchange can reveal about a file, or do to one."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -32,13 +34,28 @@ class Changed(Struct):
     """Changed in a way that cannot be followed. The path may be a folder or a pattern."""
 
     path: str
+    by_merge: bool = False
 
 
-class Formatted(Struct):
-    """A formatter ran, which may or may not have moved things. The path may be a folder or a pattern."""
+class Doubted(Struct):
+    """Something ran that leaves most text as it is and does not say what it touched, like a formatter."""
 
     path: str
+    cause: str
 
 
-Effect = Shown | Written | Replaced | Changed | Formatted
+class Switched(Struct):
+    """The working tree is now on this branch."""
+
+    branch: str
+    how: Literal["created", "checked out", "reported"]
+
+
+class Stashed(Struct):
+    """Uncommitted changes were put away, or brought back."""
+
+    back: bool
+
+
+Effect = Shown | Written | Replaced | Changed | Doubted | Switched | Stashed
 EVERY_FILE = "*"

@@ -1,83 +1,99 @@
-"""Follows every file through the calls: what it holds now, and how the agent has used it."""
+"""Follows every file through the calls, under one path however the calls spell it."""
 
 import posixpath
 from collections import Counter
-from fnmatch import fnmatchcase
 
+from .branches import Branches
 from .calls import Call
-from .effects import EVERY_FILE, Changed, Effect, Formatted, Replaced, Shown, Written
-from .known_text import KnownText
-
-
-class File:
-    """Calls are known by their number, oldest first."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.text = KnownText()
-        self.named_by: list[int] = []
-        self.changed_by: list[int] = []
-        self.written: dict[str, int] = {}
-        """The call that last put each line there by an edit."""
-        self.quoted: set[str] = set()
-        """Lines that an edit quoted and kept."""
-        self.formatted_by = -1
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2]
+from .effects import EVERY_FILE, Changed, Doubted, Effect, Replaced, Shown, Stashed, Switched, Written
+from .known_text import TELLING_LINE, File
 
 
 class Files:
     def __init__(self, calls: list[Call]) -> None:
-        self.by_path: dict[str, File] = {}
-        self._by_name: dict[str, list[File]] = {}
         self.root = _root(calls)
+        self.by_path: dict[str, File] = {}
+        self.last_upheaval = -1
+        """The last call that may have changed any file at all."""
+        self.removed_lines: set[str] = set()
+        """Lines that edits took out and did not put back."""
+        self._by_name: dict[str, list[File]] = {}
+        self._spellings: dict[str, str] = {}
+        self._branches = Branches(self.by_path.values())
+        self._merging: list[File] = []
         for number, call in enumerate(calls):
-            for path in dict.fromkeys([*call.files, *(e.path for e in call.effects if isinstance(e, Shown))]):
-                self.get(path).named_by.append(number)
+            for path in call.files:
+                self._get(path).last_named = number
             for effect in call.effects:
-                self._apply(effect, number, call)
+                self._apply(effect, number)
 
-    def get(self, path: str) -> File:
-        file = self.by_path.get(path) or self.by_path.get(path := self._resolved(path))
-        if file is None:
+    def resolved(self, path: str) -> str:
+        """One spelling for each file: relative to the root if it is below it."""
+        if path not in self._spellings:
+            normal = posixpath.normpath(path.replace("\\", "/"))
+            self._spellings[path] = normal.removeprefix(self.root + "/") if self.root else normal
+        return self._spellings[path]
+
+    def _get(self, path: str) -> File:
+        path = self.resolved(path)
+        if path not in self.by_path:
             file = self.by_path[path] = File(path)
             self._by_name.setdefault(file.name, []).append(file)
-        return file
+        return self.by_path[path]
 
-    def _resolved(self, path: str) -> str:
-        """One spelling for each file: relative to the root if it is below it."""
-        path = posixpath.normpath(path.replace("\\", "/"))
-        return path.removeprefix(self.root + "/") if self.root else path
-
-    def _apply(self, effect: Effect, number: int, call: Call) -> None:
-        if isinstance(effect, Formatted):
-            for file in self._matching(effect.path):
-                file.formatted_by = number
-                file.text.doubt_line_numbers()
-            return
-        if isinstance(effect, Changed):
-            for file in self._matching(effect.path):
-                file.text.forget()
-                if effect.path != EVERY_FILE:
-                    file.changed_by.append(number)
-            return
-        file = self.get(effect.path)
-        if isinstance(effect, Shown):
-            # A diff between commits says nothing of edits made since.
-            if effect.exact or not (call.command and effect.first and file.changed_by):
+    def _apply(self, effect: Effect, number: int) -> None:
+        match effect:
+            case Shown():
+                file = self._get(effect.path)
+                file.last_named = number
                 file.text.see(effect, number)
-            return
+            case Written() | Replaced():
+                self._edit(effect, number)
+            case Changed():
+                self._change(effect, number)
+            case Doubted():
+                for file in self._matching(effect.path):
+                    file.note_doubt(number, effect.cause)
+                if effect.cause.startswith("git "):
+                    self._branches.lose_track()
+                while effect.cause.endswith("--abort") and self._merging:
+                    self._merging.pop().text.forget()
+            case Switched():
+                if self._branches.switch(effect, number):
+                    self.last_upheaval = number
+            case Stashed(back=True):
+                self._branches.unstash()
+            case Stashed():
+                self._branches.stash(number)
+
+    def _change(self, change: Changed, number: int) -> None:
+        for file in self._matching(change.path):
+            self._branches.before_change(file)
+            file.text.forget()
+            if change.by_merge:
+                self._merging.append(file)
+            elif "*" not in change.path:
+                file.note_change(number)
+        if "*" in change.path or change.by_merge:
+            self.last_upheaval = number
+        if change.path == EVERY_FILE:
+            self._branches.lose_track()
+
+    def _edit(self, edit: Written | Replaced, number: int) -> None:
+        file = self._get(edit.path)
+        self._branches.before_change(file)
         for alias in self._aliases(file.path):
             if alias is not file:
                 alias.text.forget()
-        if file.changed_by[-1:] != [number]:
-            file.changed_by.append(number)
-        if isinstance(effect, Written):
-            file.text.see(Shown(file.path, effect.text.removesuffix("\n").split("\n"), 1, whole=True), number)
-        else:
-            _edit(file, effect, number)
+        file.note_change(number)
+        if isinstance(edit, Written):
+            file.text.see(Shown(file.path, edit.text.removesuffix("\n").split("\n"), 1, whole=True), number)
+            return
+        file.text.replace(edit, number)
+        written = {line for line in edit.new.split("\n") if len(line) >= TELLING_LINE}
+        file.written |= written
+        self.removed_lines.update([line for line in edit.old.split("\n") if len(line) >= TELLING_LINE])
+        self.removed_lines -= written
 
     def _aliases(self, path: str) -> list[File]:
         """The files that the path may mean, given that the folder of a relative path can be unknown."""
@@ -85,31 +101,31 @@ class Files:
             file
             for file in self._by_name.get(path.rpartition("/")[2], ())
             if file.path == path
-            or (file.path[0] == "/" and file.path.endswith("/" + path))
-            or (path[0] == "/" and path.endswith("/" + file.path))
+            or (not self.root and (file.path.endswith("/" + path) or path.endswith("/" + file.path)))
         ]
 
     def _matching(self, pattern: str) -> list[File]:
-        path = self._resolved(pattern)
-        if pattern == EVERY_FILE or path == self.root:
-            return list(self.by_path.values())
+        """The files that a path, a folder or a pattern with stars may cover."""
+        path, files = self.resolved(pattern), self.by_path.values()
+        if pattern == EVERY_FILE or path in (self.root, "."):
+            return list(files)
         if "*" in path:
-            ending = "*" + path.rpartition("*")[2]
-            folder = path.partition("*")[0]
-            return [f for f in self.by_path.values() if folder in f.path and fnmatchcase(f.path, ending)]
-        return self._aliases(path) or [f for f in self.by_path.values() if f"/{path}/" in f"//{f.path}"]
-
-
-def _edit(file: File, edit: Replaced, number: int) -> None:
-    file.text.replace(edit, number)
-    lines = edit.new.split("\n")
-    file.quoted.update(set(lines).intersection(edit.old.split("\n")))
-    file.written.update(dict.fromkeys([line for line in lines if len(line) >= 16], number))
+            start, end = path.partition("*")[0], path.rpartition("*")[2]
+            return [file for file in files if start in file.path and file.path.endswith(end)]
+        if pattern[0] != "/" and path not in self.by_path:
+            # The shell may have been left in another folder by an earlier call.
+            ending = "/" + path.replace("../", "")
+            if namesakes := [
+                f for f in self._by_name.get(posixpath.basename(path), ()) if f"/{f.path}".endswith(ending)
+            ]:
+                return namesakes
+        return self._aliases(path) or [file for file in files if f"/{path.lstrip('/')}/" in f"/{file.path}"]
 
 
 def _root(calls: list[Call]) -> str:
     """The folder that relative paths start from, going by where commands ran and what paths share."""
-    votes = Counter(call.command.folder for call in calls if call.command and call.command.folder[:1] == "/")
+    folders = (pipeline.folder for call in calls if call.command for pipeline in call.command.pipelines[:1])
+    votes = Counter(folder for folder in folders if folder[:1] == "/")
     paths = dict.fromkeys(path for call in calls for path in call.files)
     absolute: dict[str, list[str]] = {}
     for path in paths:
@@ -120,4 +136,4 @@ def _root(calls: list[Call]) -> str:
             ending = "/" + path.removeprefix("./")
             namesakes = absolute.get(path.rpartition("/")[2], [])[:8]
             votes.update(full.removesuffix(ending) for full in namesakes if full.endswith(ending))
-    return votes.most_common(1)[0][0].rstrip("/") if votes else ""
+    return posixpath.normpath(votes.most_common(1)[0][0] or "/").rstrip("/") if votes else ""

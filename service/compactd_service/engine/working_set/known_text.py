@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from .effects import Replaced, Shown
 
-_TELLING_LINE = 16
+TELLING_LINE = 16
 """Shorter lines recur too often to say where a run belongs."""
 _TELLING_OVERLAP = 30
 _MOST_RUNS = 64
@@ -34,6 +34,11 @@ class KnownText:
 
     def in_order(self) -> list[Run]:
         return sorted(self.runs, key=lambda run: (run.first is None, run.first))
+
+    def copy(self) -> "KnownText":
+        text = KnownText()
+        text.runs = [run.part(0, len(run.lines)) for run in self.runs]
+        return text
 
     def forget(self) -> None:
         self.runs = []
@@ -70,8 +75,11 @@ class KnownText:
         place = self._find(edit) if edit.old else None
         if place is None:
             run = self.see(Shown("", edit.old.split("\n")), source)
-            place = run, "\n".join(run.lines), 0
-            place = run, place[1], place[1].find(edit.old)
+            text = "\n".join(run.lines)
+            if edit.old not in text:  # too long to keep
+                self.forget()
+                return
+            place = run, text, text.find(edit.old)
         run, text, start = place
         grown = _splice(run, text, start, edit, source)
         for other in self.runs if grown else ():
@@ -110,6 +118,35 @@ class KnownText:
             self.doubt_line_numbers()
 
 
+class File:
+    """A file's known text, and how the agent has used it. Calls are known by their number."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.name = path.rpartition("/")[2]
+        self.extension = self.name.rpartition(".")[2]
+        self.text = KnownText()
+        self.last_named = 0
+        self.changed_by: list[int] = []
+        self.written: set[str] = set()
+        """The lines that edits put there."""
+        self.doubted_by = -1
+        """The last call that may have changed the file unseen."""
+        self.doubted_because = ""
+
+    @property
+    def last_change(self) -> int:
+        return self.changed_by[-1] if self.changed_by else -1
+
+    def note_change(self, number: int) -> None:
+        if self.last_change != number:
+            self.changed_by.append(number)
+
+    def note_doubt(self, number: int, cause: str) -> None:
+        self.doubted_by, self.doubted_because = number, cause
+        self.text.doubt_line_numbers()
+
+
 def _splice(run: Run, text: str, start: int, edit: Replaced, source: int) -> int:
     """Makes the edit at a place in the run's text, and returns by how many lines the run grew."""
     top = text.count("\n", 0, start)
@@ -136,7 +173,7 @@ def _offset(run: Run, new: Run) -> int | None:
         if _agree(run, new, numbered):
             return numbered
     shared = set(new.lines).intersection(run.lines)
-    telling = {line for line in shared if len(line) >= _TELLING_LINE}
+    telling = {line for line in shared if len(line) >= TELLING_LINE}
     best, most = numbered, 0
     places = list(compress(range(len(new.lines)), map(telling.__contains__, new.lines)))
     for index in islice(places, 0, None, len(places) // _PLACES_TRIED + 1):
@@ -146,7 +183,7 @@ def _offset(run: Run, new: Run) -> int | None:
             return offset
         # Much the same lines in much the same place are two versions of one passage.
         equal = len(telling.intersection(ours).intersection(theirs))
-        if equal > max(most, 1) and 3 * equal >= 2 * sum(len(line) >= _TELLING_LINE for line in set(ours)):
+        if equal > max(most, 1) and 3 * equal >= 2 * sum(len(line) >= TELLING_LINE for line in set(ours)):
             best, most = offset, equal
     return best
 

@@ -46,7 +46,7 @@ def _replacements(path: str, body: str) -> list[Replaced]:
     return replacements
 
 
-def diff_lines(diff: str, exact: bool) -> list[Shown]:
+def diff_lines(diff: str) -> list[Shown]:
     """The new side of each hunk of a unified diff."""
     shown = []
     parts = _DIFFED_FILE.split(diff)
@@ -60,5 +60,5 @@ def diff_lines(diff: str, exact: bool) -> list[Shown]:
                 elif row[:1] not in ("-", "\\"):
                     break
             if lines and path != "/dev/null":
-                shown.append(Shown(path, lines[: int(count or 1)], int(first), exact))
+                shown.append(Shown(path, lines[: int(count or 1)], int(first)))
     return shown

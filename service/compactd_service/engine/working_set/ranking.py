@@ -1,114 +1,105 @@
-"""Scores passages by how likely the agent is to quote them before the next rewrite.
+"""Scores passages by how often a token of each is likely to be quoted before the next rewrite.
 
-The model is log-linear. Ages count calls, and enter as logarithms.
+A score is a weighted sum of features, and the logarithm of that rate but for a constant. The weights come
+from a ridge Poisson regression on recorded coding sessions. Counts and ages enter as log(1 + n).
 """
 
+from bisect import bisect_right
 from collections import Counter
-from math import log1p
+from itertools import chain
+from math import fsum, log1p
 from operator import mul
 from typing import NamedTuple
 
+from ..events import Said
 from .calls import Call
-from .files import File
-from .passages import Passage
+from .files import Files
+from .names import Names
+from .passages import Document, Passage
 
-_NEVER = 300
+_RECENT_TALK = 25
+_RECENT_RESULTS = 12
+_RECENT_CHANGES = 30
+_OLDEST = 300
 
 
-class FileUse(NamedTuple):
-    since_named: float
-    since_changed: float
-    changes: float
-    mentions: float
+class DocumentUse(NamedTuple):
+    requests_since: float
+    """Messages from a person since a call last named it."""
     recent_changes: float
+    is_in_recent_results: float
+    """As in a search's hits or a compiler's errors."""
     is_test: float
     is_prose: float
-    is_discussed: float
-    size: float
+    is_unlike_edited_files: float
     is_no_file: float
+    """Both are zero for an agent that edits no files, whose results are all that it works with."""
 
 
 class PassageUse(NamedTuple):
-    since_shown: float
-    since_written: float
+    calls_since_shown: float
+    is_agents_own: float
     written_share: float
-    is_quoted: float
-    beside_edit: float
-    source_size: float
-    by_agent: float
-    is_top: float
-    is_end: float
-    recent_names: float
-    called_names: float
-    line_length: float
-    name_density: float
+    is_newer_than_last_edit: float
+    size_of_source: float
+    tokens_per_line: float
+    names_called_often: float
+    names_discussed: float
+    """Each name counts for less the more passages hold it."""
 
 
-FILE_WEIGHTS = FileUse(-0.4, -0.2, 0.2, 0.1, 0.0, -0.3, 0.0, 0.3, -0.2, -3.0)
-PASSAGE_WEIGHTS = PassageUse(-0.3, -0.2, 0.5, 0.3, 0.3, -0.1, 0.3, 0.3, 0.0, 0.5, 0.3, 0.0, 0.0)
+DOCUMENT_WEIGHTS = DocumentUse(-0.54, -0.17, 0.39, 0.5, 0.68, -0.52, -0.33)
+PASSAGE_WEIGHTS = PassageUse(-0.26, 0.61, 1.2, 0.4, 0.19, -0.95, 0.33, 0.79)
 
 
-def score(use: tuple[float, ...], weights: tuple[float, ...]) -> float:
-    total: float = sum(map(mul, use, weights))
-    return total
-
-
-class Attention:
-    """What the agent has been attending to."""
-
+class Ranking:
     def __init__(
-        self, calls: list[Call], recent_names: set[bytes], called: Counter[bytes], talk: str
+        self, calls: list[Call], said: list[Said], files: Files, names: Names, called: list[set[bytes]]
     ) -> None:
         self._calls = calls
-        self._now = len(calls) - 1
-        self._recent_names = recent_names
-        self._called = {name for name, count in called.items() if count > 1}
-        self._talk = talk
+        self._requests = [event.round for event in said if event.by_person]
+        self._discussed = names.within("\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:]))
+        self._called_often = {name for name, count in Counter(chain(*called)).items() if count > 1}
+        self._results = "\n".join(call.body[:4_000] for call in calls[-_RECENT_RESULTS:] if not call.effects)
+        self._edited_kinds = {file.extension for file in files.by_path.values() if file.changed_by}
+        self._worth: dict[bytes, float] = {}
 
-    def _since(self, number: int) -> float:
-        return log1p(min(self._now - number, _NEVER) if number >= 0 else _NEVER)
+    def score(self, documents: list[Document]) -> None:
+        held = Counter(chain.from_iterable(p.names & self._discussed for d in documents for p in d.passages))
+        self._worth = {name: 3 / (count + 2) for name, count in held.items()}
+        for document in documents:
+            base = sum(map(mul, self._of_document(document), DOCUMENT_WEIGHTS))
+            for passage in document.passages:
+                passage.score = base + sum(map(mul, self._of_passage(passage, document), PASSAGE_WEIGHTS))
 
-    def of_file(self, file: File) -> FileUse:
+    def _of_document(self, document: Document) -> DocumentUse:
+        file, edits = document.file, bool(self._edited_kinds)
+        last_round = self._calls[document.last_call].exchange.round
+        requests = log1p(len(self._requests) - bisect_right(self._requests, last_round))
+        if file is None:
+            return DocumentUse(requests, 0, 0, 0, 0, edits, edits)
         name = file.name.lower()
-        return FileUse(
-            since_named=self._since(max(file.named_by, default=-1)),
-            since_changed=self._since(max(file.changed_by, default=-1)),
-            changes=log1p(len(file.changed_by)),
-            mentions=log1p(len(file.named_by)),
-            recent_changes=log1p(sum(self._now - number < 30 for number in file.changed_by)),
+        return DocumentUse(
+            requests_since=requests,
+            recent_changes=log1p(sum(len(self._calls) - n <= _RECENT_CHANGES for n in file.changed_by)),
+            is_in_recent_results=file.name in self._results,
             is_test="test" in name or "spec." in name,
-            is_prose=name.endswith((".md", ".mdx", ".rst", ".txt")),
-            is_discussed=file.name in self._talk,
-            size=log1p(sum(len(run.lines) for run in file.text.runs)),
+            is_prose=file.extension in ("md", "mdx", "rst", "txt"),
+            is_unlike_edited_files=edits and file.extension not in self._edited_kinds,
             is_no_file=0,
         )
 
-    def of_call(self, number: int, lines: int) -> FileUse:
-        return FileUse(self._since(number), self._since(-1), 0, 0, 0, 0, 0, 0, log1p(lines), 1)
-
-    def of_passage(self, passage: Passage, file: File | None) -> PassageUse:
-        run, start, end = passage.run, passage.start, passage.end
-        lines = run.lines[start:end]
-        source = max(run.sources[start:end])
-        call = self._calls[source]
-        written: list[int] = []
-        beside = quoted = False
-        if file and file.written:
-            written = [file.written[line] for line in lines if line in file.written]
-            beside = not file.written.keys().isdisjoint(run.lines[max(start - 16, 0) : end + 16])
-            quoted = bool(written) and any(len(line) >= 16 for line in file.quoted.intersection(lines))
-        return PassageUse(
-            since_shown=self._since(source),
-            since_written=self._since(max(written, default=-1)),
-            written_share=len(written) / len(lines),
-            is_quoted=quoted,
-            beside_edit=beside,
-            source_size=log1p(call.exchange.input_tokens + call.exchange.output_tokens),
-            by_agent=call.exchange.input_tokens > call.exchange.output_tokens,
-            is_top=start == 0 and run.first == 1,
-            is_end=end == len(run.lines),
-            recent_names=log1p(len(passage.names & self._recent_names)),
-            called_names=log1p(len(passage.names & self._called)),
-            line_length=log1p(passage.tokens / len(lines)),
-            name_density=log1p(len(passage.names)),
+    def _of_passage(self, passage: Passage, document: Document) -> tuple[float, ...]:
+        """A `PassageUse`, as a plain tuple since there are thousands."""
+        file, call, names = document.file, self._calls[passage.source], passage.names
+        lines = passage.run.lines[passage.start : passage.end]
+        return (
+            log1p(min(len(self._calls) - 1 - passage.source, _OLDEST)),
+            call.is_mostly_input,
+            sum(map(file.written.__contains__, lines)) / len(lines) if file and file.written else 0,
+            file is not None and passage.source > file.last_change,
+            log1p(call.exchange.input_tokens + call.exchange.output_tokens),
+            log1p(min(passage.tokens / len(lines), 30)),
+            log1p(len(names & self._called_often)),
+            log1p(fsum(map(self._worth.__getitem__, names & self._discussed))),
         )

@@ -39,8 +39,10 @@ def failed(exchange: Exchange) -> bool:
     return _REFUSAL.match(output) is not None
 
 
-def is_numbered(body: str) -> bool:
-    return _NUMBER.match(body) is not None
+def number_prefix(body: str) -> str:
+    """The first line's number with its padding and separator, or "" if it has none."""
+    number = _NUMBER.match(body)
+    return number[0] if number else ""
 
 
 def numbered_lines(path: str, body: str, whole: bool) -> list[Shown]:

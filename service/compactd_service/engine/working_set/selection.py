@@ -1,224 +1,121 @@
-"""Chooses what to carry through a rewrite, and writes it out."""
+"""Shares a budget among the lists, the excerpts and the index of names."""
 
-from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from itertools import groupby
-from math import exp
+from math import exp, sqrt
 
+from ...tokens import estimate
 from ..events import Event, Exchange, Said
-from . import facts, ranking
-from .calls import Call, read
-from .files import File, Files
-from .known_text import Run
+from . import facts
+from .calls import plan_in, read
+from .effects import Effect, Shown
+from .excerpts import Excerpts
+from .files import Files
+from .index import Sighting, name_index
 from .names import Names
-from .passages import Document, Passage, spans
-from .results import LONGEST_TEXT
+from .passages import documents
+from .ranking import Ranking
 
-FACTS_SHARE = 0.05
-NAMES_SHARE = 0.10
-_LABEL_TOKENS = 9
-_LONGEST_OUTPUT = 12_000
-_RECENT_CALLS = 8
-
-
-def estimate(text: str) -> float:
-    return len(text.encode(errors="replace")) / 3.3 + 1
+LISTS_SHARE = 0.04
+NAMES_SHARE = 0.07
+LOWEST_SCORE = -2.6
+"""A passage that scores less is not worth what it costs to send with every call."""
+_LABELS_SHARE = 0.05
+_FEWEST_TOKENS = 400
+_LONGEST_INDEXED = 30_000
+_MOST_INDEXED = 4_000_000
+INPUT_WEIGHT = 4.0
+AGE = 10
+SIZE = 0.5
 
 
 class WorkingSet:
     """What is worth keeping of `events`, given that rounds from `recent_from` on stay in the view."""
 
     def __init__(self, events: Sequence[Event], recent_from: int) -> None:
-        self._calls = calls = [read(event) for event in events if isinstance(event, Exchange)]
+        found = (read(event) if isinstance(event, Exchange) else plan_in(event) for event in events)
+        self._calls = calls = [call for call in found if call]
         self._said = [event for event in events if isinstance(event, Said)]
-        self._recent_from = recent_from
+        self._old_calls = sum(call.exchange.round < recent_from for call in calls)
         self._files = Files(calls)
-        self._names = names = Names()
-        self._input_names = [names.within("\n".join(call.strings)) for call in calls]
-        talk = "\n".join(said.text[:4_000] for said in self._said[-6:])
-        recent = names.within(talk).union(*self._input_names[-_RECENT_CALLS:])
-        called: Counter[bytes] = Counter()
-        for found in self._input_names:
-            called.update(found)
-        self._attention = ranking.Attention(calls, recent, called, talk)
-        self._density = [_density(call) for call in calls]
-        self._passages = [*self._file_passages(), *self._other_passages()]
-        self._ranked = sorted(self._passages, key=lambda passage: -passage.score)
-        self._usefulness: dict[str, float] = {}
-        for passage in reversed(self._ranked):
-            self._usefulness[self._handle(passage.run.sources[passage.start])] = exp(passage.score)
+        self._names = Names()
+        self._called = [self._names.within(call.wording()) for call in calls]
+        self._documents = documents(calls, self._files, self._names)
+        Ranking(calls, self._said, self._files, self._names, self._called).score(self._documents)
+        passages = [(document, passage) for document in self._documents for passage in document.passages]
+        passages.sort(key=lambda pair: -pair[1].score)
+        self._ranked = [pair for pair in passages if pair[1].score >= LOWEST_SCORE]
+        self._usefulness = {calls[passage.source].handle: exp(passage.score) for _, passage in passages[::-1]}
 
     def wanted(self, budget: int) -> int:
-        """The tokens worth spending if all older rounds left the view."""
-        old = [
-            p
-            for p in self._passages
-            if self._calls[p.run.sources[p.start]].exchange.round < self._recent_from
-        ]
-        if not any(call.exchange.round < self._recent_from for call in self._calls[:1]):
+        """The tokens worth spending, at most `budget`, if all older rounds left the view."""
+        if not self._old_calls:
             return 0
-        return max(min(budget, round(sum(passage.tokens for passage in old) * 1.3) + 300), 0)
+        excerpts = sum(passage.tokens for _, passage in self._ranked if passage.source < self._old_calls)
+        old = sum(
+            call.exchange.input_tokens + call.exchange.output_tokens
+            for call in self._calls[: self._old_calls]
+        )
+        rest = max(min(budget, old) * (LISTS_SHARE + NAMES_SHARE), _FEWEST_TOKENS)
+        return max(min(budget, round(excerpts * (1 + _LABELS_SHARE) + rest)), 0)
 
     def usefulness(self, handle: str) -> float:
-        """Higher for an input or result that the agent is more likely to need again."""
+        """Higher for an input or a result that is more likely to be needed; zero if all of it is out of date."""
         return self._usefulness.get(handle, 0.0)
 
     def render(self, budget: int, in_view: Container[str]) -> str:
-        """At most about `budget` tokens of text that repeats nothing whose handle is `in_view`."""
-        lists = self._facts(budget * FACTS_SHARE, in_view)
-        room = budget - estimate(lists)
-        chosen, spent = self._choose(room - budget * NAMES_SHARE, in_view)
-        index = self._index(room - spent, chosen, in_view, lists)
-        return "\n\n".join(filter(None, [lists, self._excerpts(chosen), index]))
-
-    def _handle(self, number: int) -> str:
-        call = self._calls[number]
-        exchange = call.exchange
-        return (
-            exchange.input_handle
-            if exchange.input_tokens > exchange.output_tokens
-            else exchange.output_handle
+        """About `budget` tokens at most, which repeat nothing whose handle is `in_view`."""
+        hidden = {number for number, call in enumerate(self._calls) if call.handle not in in_view}
+        if not hidden:
+            return ""
+        root = f"Relative paths start at {self._files.root}" if self._files.root else ""
+        room = budget - estimate(root) - 4
+        lists = facts.lists(self._calls, self._files, in_view, max(room * LISTS_SHARE, min(room / 2, 300)))
+        room -= estimate(lists)
+        excerpts = Excerpts(hidden)
+        excerpts.choose(self._ranked, room - budget * NAMES_SHARE)
+        visible = self._names.within(lists).union(
+            *(passage.names for passages in excerpts.chosen.values() for passage in passages),
+            *(self._names.within(said.text[:2_000]) for said in self._said if said.handle in in_view),
         )
+        sightings = list(self._sightings(in_view, visible))
+        index = name_index(sightings[::-1], visible, room - excerpts.tokens)
+        parts = [part for part in (lists, excerpts.write(self._documents), index) if part]
+        return "\n\n".join([root, *parts]).lstrip("\n") if parts else ""
 
-    def _cut(
-        self, document: Document, run: Run, file: File | None, use: ranking.FileUse
-    ) -> Iterator[Passage]:
-        base = ranking.score(use, ranking.FILE_WEIGHTS)
-        for start, end in spans(run.lines):
-            text = "\n".join(run.lines[start:end])
-            tokens = (len(text) + 1) * self._density[run.sources[start]]
-            passage = Passage(document, run, start, end, text, self._names.within(text), tokens)
-            passage.score = base + ranking.score(
-                self._attention.of_passage(passage, file), ranking.PASSAGE_WEIGHTS
+    def _sightings(self, in_view: Container[str], visible: set[bytes]) -> Iterator[Sighting]:
+        """Where names were seen, latest first. Those that are still in the view are added to `visible`."""
+        carried: dict[int, set[bytes]] = {}
+        for document in self._documents:
+            for passage in document.passages:
+                carried.setdefault(passage.source, set()).update(passage.names)
+        room = _MOST_INDEXED
+        for age, call in enumerate(reversed(self._calls)):
+            number, exchange = len(self._calls) - 1 - age, call.exchange
+            inputs, outputs = self._called[number], set()
+            if call.is_mostly_input:
+                inputs = inputs.union(carried.get(number, ()))
+            if number in carried and not call.is_mostly_input:
+                outputs = carried[number]
+            elif room > 0 and not self._is_known(call.effects):
+                outputs = self._names.within(call.body[:_LONGEST_INDEXED])
+                room -= min(len(call.body), _LONGEST_INDEXED)
+            place = (
+                self._files.resolved(call.files[0])
+                if call.effects and len(call.files) == 1
+                else call.title(50)
             )
-            yield passage
-
-    def _file_passages(self) -> Iterator[Passage]:
-        for file in self._files.by_path.values():
-            if file.text.runs:
-                document = Document(file.path, True, max(file.named_by, default=0), file.formatted_by)
-                use = self._attention.of_file(file)
-                for run in file.text.in_order():
-                    yield from self._cut(document, run, file, use)
-
-    def _other_passages(self) -> Iterator[Passage]:
-        seen = set()
-        changed = [(f.changed_by[-1], f.name) for f in self._files.by_path.values() if f.changed_by]
-        for number in reversed(range(len(self._calls))):
-            call = self._calls[number]
-            key = (call.exchange.tool, *call.strings)
-            if key in seen or call.effects or call.failed:
-                continue
-            seen.add(key)
-            text = call.body[:_LONGEST_OUTPUT]
-            if self._handle(number) != call.exchange.output_handle:
-                text = max(call.strings, key=len, default="")[:_LONGEST_OUTPUT]
-            about = text + " ".join(call.files)
-            if len(text) < 80 or any(when > number and name in about for when, name in changed):
-                continue
-            lines = text.strip("\n").split("\n")
-            document = Document(f"{call.title()} [{self._handle(number)}]", False, number)
-            run = Run(lines, [number] * len(lines), None, False)
-            yield from self._cut(document, run, None, self._attention.of_call(number, len(lines)))
-
-    def _facts(self, room: float, in_view: Container[str]) -> str:
-        lines = []
-        for heading, items in (
-            ("Open errors:", facts.open_errors(self._calls, in_view)),
-            ("Started and not seen to finish:", facts.running_tasks(self._calls, in_view)),
-            ("Files changed, latest first:", facts.changed_files(self._files)),
-            ("Commands run more than once:", facts.repeated_commands(self._calls, in_view)),
-        ):
-            pending = [heading]
-            for item in items:
-                if (cost := estimate("\n".join([*pending, item]))) <= room:
-                    room -= cost
-                    lines += [*pending, item]
-                    pending = []
-        return "\n".join(lines)
-
-    def _choose(self, room: float, in_view: Container[str]) -> tuple[set[Passage], float]:
-        hidden = {number for number in range(len(self._calls)) if self._handle(number) not in in_view}
-        chosen: set[Passage] = set()
-        documents: set[Document] = set()
-        edges: set[tuple[Run, int]] = set()
-        texts: set[str] = set()
-        spent = 0.0
-        for passage in self._ranked:
-            run = passage.run
-            if hidden.isdisjoint(run.sources[passage.start : passage.end]) or passage.text in texts:
-                continue
-            cost = passage.tokens + _LABEL_TOKENS * (
-                1 - ((run, passage.start) in edges) - ((run, passage.end) in edges)
-            )
-            if passage.document not in documents:
-                cost += estimate(passage.document.title)
-            if spent + cost <= room:
-                spent += cost
-                chosen.add(passage)
-                documents.add(passage.document)
-                texts.add(passage.text)
-                edges.update([(run, passage.start), (run, passage.end)])
-        return chosen, spent
-
-    def _excerpts(self, chosen: set[Passage]) -> str:
-        out: list[str] = []
-        kept = sorted(
-            (p for p in self._passages if p in chosen),
-            key=lambda p: (p.document.is_file, p.document.position),
-        )
-        for document, group in groupby(kept, key=lambda passage: passage.document):
-            out.append(f"=== {document.title}")
-            excerpts: list[list[Passage]] = []
-            for passage in group:
-                if excerpts and excerpts[-1][-1].run is passage.run and excerpts[-1][-1].end == passage.start:
-                    excerpts[-1].append(passage)
-                else:
-                    excerpts.append([passage])
-            for excerpt in excerpts:
-                run, start, end = excerpt[0].run, excerpt[0].start, excerpt[-1].end
-                out.append(
-                    f"@@ lines {run.first + start}-{run.first + end - 1}" if run.first and run.exact else "@@"
-                )
-                out += run.lines[start:end]
-        return "\n".join(out)
-
-    def _index(self, room: float, chosen: set[Passage], in_view: Container[str], lists: str) -> str:
-        visible = self._names.within(lists).union(*(passage.names for passage in chosen))
-        weights: dict[bytes, float] = {}
-        origin: dict[bytes, int] = {}
-        for number, call in enumerate(self._calls):
-            age = len(self._calls) - number
-            for handle, found, weight in (
-                (call.exchange.input_handle, self._input_names[number], 4.0),
-                (call.exchange.output_handle, self._names.within(call.body[:LONGEST_TEXT]), 1.0),
+            for handle, names, weight in (
+                (exchange.output_handle, outputs, 1.0),
+                (exchange.input_handle, inputs, INPUT_WEIGHT),
             ):
                 if handle in in_view:
-                    visible |= found
-                    continue
-                weight /= (age + 10) * (len(found) + 10) ** 0.5
-                for name in found:
-                    weights[name] = weights.get(name, 0.0) + weight
-                    origin[name] = number
-        groups: dict[int, list[str]] = {}
-        for name in sorted(
-            weights.keys() - visible, key=lambda name: (-weights[name] / (len(name) + 8), name)
-        ):
-            cost = len(name) / 4 + 1 + (0 if origin[name] in groups else 20)
-            if cost > room:
-                break
-            room -= cost
-            groups.setdefault(origin[name], []).append(name.decode())
-        lines = [
-            f"{self._calls[n].title()[:50]} [{self._handle(n)}]: {' '.join(groups[n])}"
-            for n in sorted(groups)
-        ]
-        return "\n".join(["Names that left the view:", *lines]) if lines else ""
+                    visible |= names
+                elif names:
+                    yield Sighting(place, handle, names, weight / ((age + AGE) * (len(names) + 10) ** SIZE))
 
-
-def _density(call: Call) -> float:
-    """Tokens for each character of the text that the call showed or wrote."""
-    exchange = call.exchange
-    if exchange.input_tokens > exchange.output_tokens:
-        return min(exchange.input_tokens / (sum(map(len, call.strings)) + 1), 0.3)
-    return exchange.output_tokens / (len(exchange.output) + 1)
+    def _is_known(self, effects: list[Effect]) -> bool:
+        """Whether a later look at the same file has taken the place of what was shown."""
+        return any(
+            isinstance(effect, Shown) and self._files.by_path[self._files.resolved(effect.path)].text.runs
+            for effect in effects
+        )

@@ -1,190 +1,128 @@
-"""Works out from a command line which files it prints and which it may change."""
+"""Works out from a command line and its output which files it printed and which it may have changed."""
 
 import posixpath
 import re
 from itertools import pairwise, takewhile
 
-from msgspec import Struct
-
-from .effects import EVERY_FILE, Changed, Effect, Formatted, Shown, Written
+from .commands import LOOKERS, VIEWERS, Command, Pipeline, is_file
+from .effects import EVERY_FILE, Changed, Doubted, Effect, Shown, Switched, Written
+from .git import git_effects
 from .patches import diff_lines
-from .results import is_numbered, numbered_lines, plain_lines
+from .results import number_prefix, numbered_lines, plain_lines
 
-_HEREDOC = re.compile(r"<<-? ?(['\"]?)(\w{1,40})\1([^\n]{0,500})\n")
-_WORD = re.compile(
-    r"""&&|\|\||[;|\n]|[\d&]?>>?(?:&\d)?|(?:[^\s;|&>'"]++|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++""", re.S
-)
-_FILE = re.compile(r"[\w~./@+\[\]-]*[\w\]]\.[A-Za-z]\w{0,9}")
 _QUOTED_FILE = re.compile(r"""['"]([\w~./@-]{1,300}\.[A-Za-z]\w{0,9})['"]""")
 _SCRIPT_WRITES = re.compile(r"""write_text|write_bytes|writeFile|\.write\(|, ?['"][wa]b?['"]""")
 _RANGE = re.compile(r"(\d{1,8})(?:,(?:\d+|\$))?p")
 _IN_PLACE = re.compile(r"-[a-zA-Z0-9]{0,4}i(?:\.\w*|e)?|--in-place.*")
-_FORMATTER = re.compile(r"fmt\b|format\b|prettier|^black$|^isort$|^goimports$|^--write$|^--fix$|:fix$")
-_PREFIXES = frozenset({"sudo", "env", "time", "xargs", "do", "then", "command"})
-_VIEWERS = frozenset({"cat", "sed", "head", "tail", "nl"})
-_LOOKERS = _VIEWERS | {"grep", "rg", "ls", "find", "wc", "echo", "printf", "pwd", "tree", "sort"}
+_FORMATTER = re.compile(r"fmt\b|(?<!-)format\b|prettier|\b(?:black|isort|goimports)\b|--write\b|[-:]fix\b")
 _REMOVERS = frozenset({"rm", "mv", "tee", "truncate", "unlink"})
-_MOVES_THE_TREE = frozenset(
-    {"checkout", "switch", "restore", "reset", "stash", "pull", "merge", "rebase", "cherry-pick", "revert"}
-    | {"apply", "am"}
-)
+_REDIRECTS = frozenset({">", ">>", "&>", "1>", "2>"})
 
 
-class Command(Struct):
-    text: str
-    folder: str
-    """Where it ran, if the call says so."""
-    pipelines: list[list[list[str]]]
-    """The words of each stage of each pipeline, without `cd`."""
-    document: str
-    """The first here-document."""
-
-    def files(self) -> list[str]:
-        words = (word for pipeline in self.pipelines for stage in pipeline for word in stage)
-        return [self.locate(word) for word in words if "." in word and _is_file(word)]
-
-    def locate(self, path: str) -> str:
-        return posixpath.join(self.folder, path) if self.folder and path[:1] != "~" else path
-
-    def only_looks(self) -> bool:
-        return all(pipeline[0][0] in _LOOKERS for pipeline in self.pipelines)
-
-
-def _is_file(word: str) -> bool:
-    return len(word) < 300 and "//" not in word and _FILE.fullmatch(word) is not None
-
-
-def parse(text: str, folder: str) -> Command:
-    line, documents = _without_documents(text)
-    pipelines: list[list[list[str]]] = [[[]]]
-    for word in _WORD.findall(line.replace("\\\n", " ")):
-        stage = pipelines[-1][-1]
-        if word in ("&&", "||", ";", "\n"):
-            pipelines.append([[]])
-        elif word == "|":
-            pipelines[-1].append([])
-        elif stage or not (word in _PREFIXES or "=" in word):
-            stage.append(word[1:-1] if word[0] in "'\"" else word)
-    command = Command(text, folder, [], documents[0] if documents else "")
-    for pipeline in pipelines:
-        if pipeline[0][:1] == ["cd"]:
-            command.folder = command.locate(pipeline[0][-1])
-        elif all(pipeline):
-            command.pipelines.append(pipeline)
-    return command
-
-
-def _without_documents(text: str) -> tuple[str, list[str]]:
-    line, documents, position = [], [], 0
-    while start := _HEREDOC.search(text, position):
-        end = text.find(f"\n{start[2]}", start.end() - 1)
-        end = len(text) if end < 0 else end
-        line += [text[position : start.start()], start[3]]
-        documents.append(text[start.end() : end])
-        position = end + 1 + len(start[2])
-    return "".join([*line, text[position:]]), documents
-
-
-def changes(command: Command, succeeded: bool) -> list[Effect]:
-    """A command that failed may have got part of the way, so its changes count, but not its contents."""
+def shell_effects(command: Command, output: str, failed: bool) -> list[Effect]:
+    """A command that failed may have got part of the way, so its changes count, but not what it showed."""
     effects: list[Effect] = []
-    stashed = "stash pop" in command.text and command.text.count("git stash") > 1
-    for pipeline in command.pipelines:
-        for stage in pipeline:
-            if stashed and stage[:2] == ["git", "stash"]:
-                continue
-            if len(stage) == 3 and stage[:2] == ["cat", ">"] and succeeded and _has_plain_document(command):
-                effects.append(Written(command.locate(stage[2]), command.document))
-                continue
-            effects += [Changed(_place(command, path)) for path in _changed_by(stage, command)]
-            if stage[0] not in _LOOKERS and _formats(stage):
-                paths = [word for word in stage[1:] if _is_file(word)] or [EVERY_FILE]
-                effects += [Formatted(_place(command, path)) for path in paths]
+    if not failed and command.text.startswith("git branch --show-current") and output[:1].isalnum():
+        effects.append(Switched(output[:300].split()[0], "reported"))
+    printed = {} if failed else _printed(command.pipelines, output)
+    for index, pipeline in enumerate(command.pipelines):
+        for stage in pipeline.stages:
+            effects += _changes(stage, pipeline, command, output, failed)
+        if index in printed:
+            effects += _listing(pipeline, printed[index])
+    unchanged = all(isinstance(effect, Switched) for effect in effects)
+    if not failed and unchanged and _diffs_the_tree(command):
+        effects += diff_lines(output)
     return effects
 
 
-def _has_plain_document(command: Command) -> bool:
-    """One here-document that the shell passes on as it stands."""
-    start = _HEREDOC.search(command.text)
-    if start is None or _HEREDOC.search(command.text, start.end() + len(command.document)):
+def _changes(
+    stage: list[str], pipeline: Pipeline, command: Command, output: str, failed: bool
+) -> list[Effect]:
+    if len(stage) == 3 and stage[:2] == ["cat", ">"] and command.document is not None and not failed:
+        return [Written(pipeline.locate(stage[2]), command.document)]
+    words = list(takewhile(lambda word: ">" not in word[:2], stage)) or [""]
+    paths = [path for mark, path in pairwise(stage) if mark in _REDIRECTS and path[:5] != "/dev/"]
+    effects: list[Effect] = []
+    for path in paths + _changed_by(words, command):
+        if "$" not in path:
+            effects.append(Changed(path if path == EVERY_FILE else pipeline.locate(path)))
+        elif path not in paths:
+            effects.append(Changed(EVERY_FILE))
+    if words[0] == "git":
+        effects += git_effects(words[1:], pipeline, output)
+    elif _formats(words):
+        named = [pipeline.locate(word) for word in words[1:] if is_file(word)]
+        cause = " ".join(takewhile(lambda word: word[:1] not in "-." and not is_file(word), words[:3]))
+        effects += [Doubted(path, cause[:40] or "a formatter") for path in named or [EVERY_FILE]]
+    return effects
+
+
+def _formats(words: list[str]) -> bool:
+    if (
+        words[0] in LOOKERS
+        or words[0] == "gh"
+        or ("-w" not in words and {"--check", "-l", "-d"} & set(words))
+    ):
         return False
-    return bool(start[1]) or not any(mark in command.document for mark in "$`\\")
+    return _FORMATTER.search(" ".join([word for word in words[:6] if len(word) < 20])) is not None
 
 
-def _place(command: Command, path: str) -> str:
-    return EVERY_FILE if path in (EVERY_FILE, ".", "{}") or path[:1] == "$" else command.locate(path)
-
-
-def _formats(stage: list[str]) -> bool:
-    if stage[0] in ("git", "gh") or ("-w" not in stage and {"--check", "-l", "-d"}.intersection(stage)):
-        return False
-    return any(_FORMATTER.search(word) for word in stage[:6] if len(word) < 30 and word != "--format")
-
-
-def _changed_by(stage: list[str], command: Command) -> list[str]:
-    program, *words = stage
-    redirected = [
-        path
-        for mark, path in pairwise(stage)
-        if mark in (">", ">>", "&>", "1>", "2>") and path != "/dev/null"
-    ]
-    operands = [word for word in takewhile(lambda word: word[-1:] != ">", words) if word[:1] not in ("-", "")]
-    if program in _REMOVERS:
-        return redirected + operands
-    if program == "cp" and len(operands) > 1:
-        target = operands[-1]
-        copies = [posixpath.join(target, posixpath.basename(source)) for source in operands[:-1]]
-        return redirected + ([target] if _is_file(target) or "-r" in words or "-R" in words else copies)
-    if program == "git":
-        return redirected + _changed_by_git(words)
+def _changed_by(words: list[str], command: Command) -> list[str]:
+    program = words[0]
+    operands = [word for word in words[1:] if word[:1] not in ("-", "")]
+    if program in _REMOVERS or (program == "cp" and len(operands) > 1):
+        *sources, target = operands or [EVERY_FILE]
+        gone = sources if program != "cp" else []
+        if program in ("cp", "mv") and not is_file(target) and not {"-r", "-R", "-a"} & set(words):
+            return gone + [posixpath.join(target, posixpath.basename(source)) for source in sources]
+        return [*gone, target]
     if program == "patch":
         return [EVERY_FILE]
-    if {"sed", "perl"}.intersection(stage) and any(_IN_PLACE.fullmatch(word) for word in words):
-        paths = [word for word in operands[1:] if _is_file(word.replace("*", "x"))]
-        return redirected + (paths if paths and program != "find" else [EVERY_FILE])
+    if ("sed" in words or "perl" in words) and any(_IN_PLACE.fullmatch(word) for word in words):
+        paths = [word for word in operands[1:] if is_file(word.replace("*", "x"))]
+        return paths if paths and program != "find" else [EVERY_FILE]
     if program.startswith(("python", "node", "ruby", "bun")) and _SCRIPT_WRITES.search(command.text):
-        return redirected + _QUOTED_FILE.findall(command.text)
-    return redirected
+        return _QUOTED_FILE.findall(command.text)[:100] or [EVERY_FILE]
+    return []
 
 
-def _changed_by_git(words: list[str]) -> list[str]:
-    while words[:1] in (["-C"], ["-c"]):
-        words = words[2:]
-    action, *rest = words or [""]
-    operands = [word for word in rest if word[:1] != "-" and ">" not in word]
-    if action in ("rm", "mv"):
-        return [] if "--cached" in rest else operands
-    keeps_files = (
-        action not in _MOVES_THE_TREE
-        or (action in ("checkout", "switch") and {"-b", "-c", "-B"}.intersection(rest) and len(operands) == 1)
-        or (action == "reset" and "--hard" not in rest)
-        or (action == "restore" and "--staged" in rest and "--worktree" not in rest)
-        or (action == "stash" and operands[:1] in (["list"], ["show"], ["drop"]))
-    )
-    if keeps_files:
-        return []
-    if action in ("checkout", "restore"):
-        return (rest[rest.index("--") + 1 :] if "--" in rest else list(filter(_is_file, operands))) or [
-            EVERY_FILE
-        ]
-    return [EVERY_FILE]
+def _printed(pipelines: list[Pipeline], output: str) -> dict[int, str]:
+    """The output of each pipeline that printed alone, or between two lines that were echoed."""
+    printed: dict[int, str] = {}
+    printers: list[int] = []
+    text, position = "\n" + output, 0
+    for index, pipeline in enumerate(pipelines):
+        program, *words = pipeline.stages[0]
+        if program == "echo" and len(words) == 1 and words[0] and len(pipeline.stages) == 1:
+            marker = f"\n{words[0]}\n"
+            end = text.find(marker, position)
+            expected = sum(later.stages == pipeline.stages for later in pipelines[index:])
+            if end < 0 or text.count(marker, position) > expected:
+                return printed
+            if len(printers) == 1:
+                printed[printers[0]] = text[position + 1 : end]
+            printers, position = [], end + len(marker) - 1
+        elif not (program == "git" and "-q" in words):
+            printers.append(index)
+    if len(printers) == 1:
+        printed[printers[0]] = text[position + 1 :]
+    return printed
 
 
-def shows(command: Command, body: str) -> list[Shown]:
-    """The file lines in a command's output, where the command leaves no doubt about whose they are."""
-    if "diff" in command.text and "\n@@ -" in body:
-        return _diffed(command, body)
-    if len(command.pipelines) != 1:
+def _listing(pipeline: Pipeline, output: str) -> list[Shown]:
+    """The lines printed by a pipeline that does nothing but show a part of one file."""
+    if not all(stage[0] in VIEWERS for stage in pipeline.stages):
         return []
     stages = [
-        [word for word in stage if word[:2] != "2>" and word != "/dev/null"] for stage in command.pipelines[0]
+        [word for word in stage if word[:2] != "2>" and word != "/dev/null"] for stage in pipeline.stages
     ]
-    paths = [word for word in stages[0][1:] if word[:1] not in "-0123456789" or _is_file(word)]
-    if len(paths) != 1 or not all(stage and stage[0] in _VIEWERS for stage in stages) or "*" in paths[0]:
+    paths = [word for word in stages[0][1:] if word[:1] not in "-+0123456789" or is_file(word)]
+    if len(paths) != 1 or "*" in paths[0] or "$" in paths[0] or output.startswith(f"{stages[0][0]}: "):
         return []
-    path = command.locate(paths[0])
-    if is_numbered(body) and (stages[0][0] == "nl" or stages[0][:2] == ["cat", "-n"]):
-        return numbered_lines(path, body, whole=len(stages) == 1)
+    path, alone = pipeline.locate(paths[0]), len(stages) == 1
+    if number_prefix(output) and stages[0][:2] in (["nl", "-ba"], ["cat", "-n"]):
+        return numbered_lines(path, output, whole=alone)
     first: int | None = 1
     for program, *words in stages:
         if program == "sed":
@@ -194,19 +132,20 @@ def shows(command: Command, body: str) -> list[Shown]:
             first = first and first + int(span[1]) - 1
         elif program == "tail":
             first = None
-        if "-c" in words or program == "nl" or (program == "cat" and len(words) > 1):
+        if "-c" in words or program == "nl" or (program == "cat" and words != paths):
             return []
-    return plain_lines(path, body, first, exact=True, whole=len(stages) == 1 and stages[0][0] == "cat")
+    return plain_lines(path, output, first, exact=True, whole=alone and stages[0][0] == "cat")
 
 
-def _diffed(command: Command, body: str) -> list[Shown]:
-    """Only a diff against the working tree is sure to show the files as they are."""
-    stages = [pipeline[0] for pipeline in command.pipelines]
-    if any(stage[:2] in (["git", "show"], ["git", "log"]) for stage in stages):
-        return []
-    diffs = [stage for stage in stages if stage[0] in ("git", "gh") and "diff" in stage]
-    current = all(
-        stage[0] == "git" and not any(".." in word or word in ("--cached", "--staged") for word in stage)
+def _diffs_the_tree(command: Command) -> bool:
+    """Only a diff against the working tree shows the files as they are."""
+    stages = [pipeline.stages[0] for pipeline in command.pipelines]
+    diffs = [stage for stage in stages if not {"diff", "show", "-p"}.isdisjoint(stage[:3])]
+    return bool(diffs) and all(
+        stage[:2] == ["git", "diff"]
+        and not any(
+            ".." in word or word in ("--cached", "--staged", "-w", "-R", "--no-index") for word in stage
+        )
+        and sum(word[:1] != "-" and "/" not in word and not is_file(word) for word in stage[2:]) < 2
         for stage in diffs
     )
-    return diff_lines(body, exact=current) if diffs else []
