@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from ...tokens import estimate
 from ..events import Exchange, Said
 from .commands import Command, parse
-from .shell import shell_effects
-from .effects import Changed, Effect, Replaced, Shown, Written
+from .effects import Changed, Effect, Replaced, Written
 from .patches import PATCH_START, patch_effects, patched_files
 from .results import LONGEST_TEXT, body_of, failed, number_prefix, numbered_lines, plain_lines
+from .shell import diffs_the_tree, shell_effects
 
 _MOST_STRINGS = 200
 _SHORTEST_PLAN = 1_500
@@ -50,10 +50,12 @@ class Call(Struct):
     def handle(self) -> str:
         return self.exchange.input_handle if self.is_mostly_input else self.exchange.output_handle
 
-    @property
     def question(self) -> tuple[str, str]:
         """The same for two calls of which the later gives a newer answer."""
         return self.exchange.tool, self.command.text if self.command else repr(self.strings)
+
+    def diffs_the_tree(self) -> bool:
+        return self.command is not None and diffs_the_tree(self.command)
 
     def wording(self) -> str:
         return "\n".join(self.strings)[:_LONGEST_WORDING]
@@ -98,7 +100,9 @@ def edits_files(exchange: Exchange) -> bool:
     if failed(exchange):
         return False
     call = read(replace(exchange, output=""))  # what it showed takes the longest to read
-    return bool(call.files) and any(map(is_change, call.effects))
+    return bool(call.files) and {effect.path for effect in call.effects if is_change(effect)} >= set(
+        call.files
+    )
 
 
 def is_change(effect: Effect) -> TypeGuard[Written | Replaced | Changed]:
@@ -117,7 +121,7 @@ def read(exchange: Exchange) -> Call:
 
 
 def plan_in(said: Said) -> Call | None:
-    """A remark of the agent's that holds code, read like the input of a call: it often writes that code next."""
+    """A reply that holds code, read like the input of a call: the agent often writes that code next."""
     if said.by_person or len(said.text) < _SHORTEST_PLAN or "```" not in said.text:
         return None
     text = said.text[:_LONGEST_WORDING]

@@ -44,7 +44,7 @@ def lists(calls: list[Call], files: Files, in_view: Container[str], room: float)
 
 
 def _follow_tasks(calls: list[Call]) -> tuple[list[tuple[Call, Call]], dict[str | int, Call]]:
-    """Pairs each call that reports an outcome with the call that began the work, and gives what still runs."""
+    """Pairs each call that began some work with the one that reported its end, and gives what still runs."""
     finished = []
     tasks: dict[str | int, Call] = {}
     for number, call in enumerate(calls):

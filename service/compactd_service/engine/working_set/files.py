@@ -112,7 +112,7 @@ class Files:
         if "*" in path:
             start, end = path.partition("*")[0], path.rpartition("*")[2]
             return [file for file in files if start in file.path and file.path.endswith(end)]
-        if pattern[0] != "/" and path not in self.by_path:
+        if pattern[:1] != "/" and not (path in self.by_path and self.by_path[path].text.runs):
             # The shell may have been left in another folder by an earlier call.
             ending = "/" + path.replace("../", "")
             if namesakes := [

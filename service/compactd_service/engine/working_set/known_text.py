@@ -12,6 +12,7 @@ _TELLING_OVERLAP = 30
 _MOST_RUNS = 64
 _MOST_LINES = 20_000
 _PLACES_TRIED = 8
+_PLAIN_LINES = 8
 
 
 class Run(Struct, eq=False):
@@ -82,6 +83,11 @@ class KnownText:
             place = run, text, text.find(edit.old)
         run, text, start = place
         grown = _splice(run, text, start, edit, source)
+        old = edit.old.split("\n")
+        for other in self.runs:
+            if other is not run and not (other.exact and run.exact):
+                _trim(other, old)
+        self.runs = [other for other in self.runs if other.lines]
         for other in self.runs if grown else ():
             if other is not run and other.first and (run.first is None or other.first > run.first):
                 other.first = max(other.first + grown, 1) if run.first else other.first
@@ -161,6 +167,18 @@ def _splice(run: Run, text: str, start: int, edit: Replaced, source: int) -> int
     run.lines[top:end] = lines
     run.sources[top:end] = sources
     return len(lines) - (end - top)
+
+
+def _trim(run: Run, old: list[str]) -> None:
+    """Cuts off ends that may lie inside replaced text, though they were too plain to be placed there."""
+    if run.lines[-1] not in old and run.lines[0] not in old:
+        return
+    for length in range(min(len(old), len(run.lines), _PLAIN_LINES), 0, -1):
+        if run.lines[-length:] == old[:length]:
+            del run.lines[-length:], run.sources[-length:]
+        if run.lines[:length] == old[-length:]:
+            del run.lines[:length], run.sources[:length]
+            run.first = run.first and run.first + length
 
 
 def _offset(run: Run, new: Run) -> int | None:

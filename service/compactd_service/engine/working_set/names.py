@@ -5,7 +5,10 @@ import string
 
 _NAME_BYTES = (string.ascii_letters + string.digits + "_-.").encode()
 _SPACED = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))
-_EXTENSIONS = b"py|go|rs|[cm]?[jt]sx?|mdx?|jsonl?|ya?ml|toml|sh|s?css|html|txt|java|kt|rb|php|cs|cpp|swift|sql|csv|pdf|xml"
+_EXTENSIONS = (
+    b"py|go|rs|[cm]?[jt]sx?|java|kt|rb|php|cs|cpp|swift|sql|sh|s?css|html|vue|"
+    b"mdx?|rst|txt|jsonl?|ya?ml|toml|xml|csv|pdf|docx|xlsx"
+)
 _DOT = re.compile(rb"\.(?!(?:%b)\b)" % _EXTENSIONS)
 _SHAPE = re.compile(rb"[a-z][A-Z]|\w[_.]\w|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
 
@@ -22,5 +25,6 @@ class Names:
         words = set(_DOT.sub(b" ", text.encode("ascii", "replace").translate(_SPACED)).split())
         if new := words - self._judged:
             self._judged |= new
-            self._names.update([word for word in new if 5 <= len(word) <= 80 and _SHAPE.search(word)])
+            odd = [word for word in new if 4 < len(word) <= 80 and not (word.isalpha() and word.islower())]
+            self._names.update(filter(_SHAPE.search, odd))
         return words & self._names

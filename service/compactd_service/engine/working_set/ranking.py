@@ -19,14 +19,13 @@ from .passages import Document, Passage
 
 _RECENT_TALK = 25
 _RECENT_RESULTS = 12
-_RECENT_CHANGES = 30
 _OLDEST = 300
+_USUAL_LINE, _LONG_LINE = 7, 30  # tokens
 
 
 class DocumentUse(NamedTuple):
     requests_since: float
     """Messages from a person since a call last named it."""
-    recent_changes: float
     is_in_recent_results: float
     """As in a search's hits or a compiler's errors."""
     is_test: float
@@ -43,12 +42,13 @@ class PassageUse(NamedTuple):
     is_newer_than_last_edit: float
     size_of_source: float
     tokens_per_line: float
+    """Edits quote lines, so this too only tells apart the passages of an agent that edits."""
     names_called_often: float
     names_discussed: float
     """Each name counts for less the more passages hold it."""
 
 
-DOCUMENT_WEIGHTS = DocumentUse(-0.54, -0.17, 0.39, 0.5, 0.68, -0.52, -0.33)
+DOCUMENT_WEIGHTS = DocumentUse(-0.54, 0.39, 0.5, 0.68, -0.52, -0.33)
 PASSAGE_WEIGHTS = PassageUse(-0.26, 0.61, 1.2, 0.4, 0.19, -0.95, 0.33, 0.79)
 
 
@@ -77,11 +77,10 @@ class Ranking:
         last_round = self._calls[document.last_call].exchange.round
         requests = log1p(len(self._requests) - bisect_right(self._requests, last_round))
         if file is None:
-            return DocumentUse(requests, 0, 0, 0, 0, edits, edits)
+            return DocumentUse(requests, 0, 0, 0, edits, edits)
         name = file.name.lower()
         return DocumentUse(
             requests_since=requests,
-            recent_changes=log1p(sum(len(self._calls) - n <= _RECENT_CHANGES for n in file.changed_by)),
             is_in_recent_results=file.name in self._results,
             is_test="test" in name or "spec." in name,
             is_prose=file.extension in ("md", "mdx", "rst", "txt"),
@@ -99,7 +98,7 @@ class Ranking:
             sum(map(file.written.__contains__, lines)) / len(lines) if file and file.written else 0,
             file is not None and passage.source > file.last_change,
             log1p(call.exchange.input_tokens + call.exchange.output_tokens),
-            log1p(min(passage.tokens / len(lines), 30)),
+            log1p(min(passage.tokens / len(lines), _LONG_LINE) if self._edited_kinds else _USUAL_LINE),
             log1p(len(names & self._called_often)),
             log1p(fsum(map(self._worth.__getitem__, names & self._discussed))),
         )

@@ -19,9 +19,8 @@ _NOTICE = re.compile(r"\[.*\b(?:lines?|truncated)\b.*\]")
 
 def body_of(output: str) -> str:
     """The output without the header and the reminders that a harness puts around it."""
-    text = output[:LONGEST_TEXT]
-    if header := _HEADER.match(text):
-        text = text[header.end() :]
+    header = _HEADER.match(output)
+    text = output[header.end() if header else 0 : LONGEST_TEXT].removeprefix("\ufeff")
     if text.endswith(("</system-reminder>", "</system-reminder>\n")):
         text = text[: text.rfind("<system-reminder>")].rstrip("\n")
     return text.replace("\r\n", "\n") if "\r" in text else text

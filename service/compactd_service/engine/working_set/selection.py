@@ -1,7 +1,7 @@
 """Shares a budget among the lists, the excerpts and the index of names."""
 
 from collections.abc import Container, Iterator, Sequence
-from math import exp, sqrt
+from math import exp
 
 from ...tokens import estimate
 from ..events import Event, Exchange, Said
@@ -59,7 +59,7 @@ class WorkingSet:
         return max(min(budget, round(excerpts * (1 + _LABELS_SHARE) + rest)), 0)
 
     def usefulness(self, handle: str) -> float:
-        """Higher for an input or a result that is more likely to be needed; zero if all of it is out of date."""
+        """Higher for an input or a result that is more likely to be needed; zero if it is out of date."""
         return self._usefulness.get(handle, 0.0)
 
     def render(self, budget: int, in_view: Container[str]) -> str:
@@ -74,6 +74,7 @@ class WorkingSet:
         excerpts = Excerpts(hidden)
         excerpts.choose(self._ranked, room - budget * NAMES_SHARE)
         visible = self._names.within(lists).union(
+            self._names.within(" ".join(document.title for document in excerpts.chosen)),
             *(passage.names for passages in excerpts.chosen.values() for passage in passages),
             *(self._names.within(said.text[:2_000]) for said in self._said if said.handle in in_view),
         )

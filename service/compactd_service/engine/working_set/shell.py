@@ -31,7 +31,7 @@ def shell_effects(command: Command, output: str, failed: bool) -> list[Effect]:
         if index in printed:
             effects += _listing(pipeline, printed[index])
     unchanged = all(isinstance(effect, Switched) for effect in effects)
-    if not failed and unchanged and _diffs_the_tree(command):
+    if not failed and unchanged and "\n@@ -" in output and diffs_the_tree(command):
         effects += diff_lines(output)
     return effects
 
@@ -137,7 +137,7 @@ def _listing(pipeline: Pipeline, output: str) -> list[Shown]:
     return plain_lines(path, output, first, exact=True, whole=alone and stages[0][0] == "cat")
 
 
-def _diffs_the_tree(command: Command) -> bool:
+def diffs_the_tree(command: Command) -> bool:
     """Only a diff against the working tree shows the files as they are."""
     stages = [pipeline.stages[0] for pipeline in command.pipelines]
     diffs = [stage for stage in stages if not {"diff", "show", "-p"}.isdisjoint(stage[:3])]

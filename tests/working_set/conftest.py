@@ -1,0 +1,8 @@
+import pytest
+
+from .recording import Recording
+
+
+@pytest.fixture
+def session():
+    return Recording()
