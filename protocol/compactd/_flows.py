@@ -1,0 +1,308 @@
+"""Each operation's exchanges with a host, written once as a generator that both clients drive."""
+
+import os
+import time
+from collections.abc import Generator, Mapping, Sequence
+from math import isfinite
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from msgspec import json
+from msgspec.structs import replace
+
+from compactd import _requests, wire
+from compactd._copies import capture, encoded, mended
+from compactd._hosts import Hosts, log
+from compactd._snapshots import Copy, Memory, Snapshot, change_from, find_change
+from compactd._view import EMPTY_VIEW
+from compactd.errors import InvalidPolicy, InvalidRequest, NotOverflow, Unavailable, UnknownHandle
+from compactd.limits import check_name
+from compactd.marks import MARK, is_long, marks_in
+from compactd.overflow import classify
+from compactd.policy import FormatName, Policy
+from compactd.report import Hit, Report
+
+PATIENCE_SECONDS = 2.0
+_WAIT_SLICE_SECONDS = 0.5
+
+T = TypeVar("T")
+
+
+class Ask(NamedTuple):
+    request: wire.Request
+    deadline: float | None
+    """When to give up on the service. None asks the host in this process."""
+
+
+Flow = Generator[Ask, wire.Reply, T]
+
+
+class Outcome(NamedTuple):
+    request: dict[str, Any]
+    report: Report
+    snapshot: Snapshot
+    now: float | None
+
+
+class Flows:
+    def __init__(self, hosts: Hosts, namespace: str, session: str, policy: Policy | None) -> None:
+        check_name("namespace", namespace)
+        check_name("session id", session)
+        if not isinstance(policy, Policy | None):
+            raise InvalidPolicy(f"policy must be a Policy, not {type(policy).__name__}")
+        self._hosts, self._key = hosts, (namespace, session)
+        self.policy = policy or Policy()
+
+    def prepare(
+        self, request: Mapping[str, Any], now: float | None, format: FormatName | None
+    ) -> Flow[Outcome]:
+        if now is not None and not (isinstance(now, int | float) and isfinite(now)):
+            raise InvalidRequest(f"now must be a time in seconds, not {now!r:.80}")
+        if format is not None and format not in get_args(FormatName):
+            raise InvalidRequest(f"format must be one of {get_args(FormatName)}, not {format!r:.80}")
+        messages = _requests.messages_of(request)
+        field = _requests.messages_field(request)
+        memory = self._hosts.memories.get(self._key)
+        snapshots: Sequence[Snapshot] = memory.snapshots
+        while True:
+            base, history, change = find_change(snapshots, messages, field)
+            new = self._framed(base, request, change.after)
+            new.format = (
+                format
+                or self.policy.format
+                or (base.format if change.keep else None)
+                or _requests.evident_format(request, change.after.messages[change.keep :])
+            )
+            marks = [request.get(MARK), *(mark for found in change.after.marks.values() for mark in found)]
+            call = wire.Call(
+                new.format or _requests.likely_format(request, change.after.messages[0]),
+                _requests.model_of(request),
+                _requests.max_tokens_of(request),
+                any(map(is_long, marks)),
+            )
+            frame = None if new.frame_json == base.frame_json else new.frame_json
+            command = wire.Prepare(change.keep, change.added, call, frame)
+            reply, degraded = yield from self._write(command, base, memory.pins, now)
+            if not isinstance(reply, wire.StoredView) or snapshots is not memory.snapshots:
+                break
+            originals = [json.decode(message) for message in reply.history]
+            stored = Snapshot(change_from(Copy(), 0, {}, originals, field).after)
+            snapshots = [_patched(stored, Snapshot(frame_json=new.frame_json), reply.patch)]
+            snapshots[0].frame, snapshots[0].format = new.frame, new.format
+        assert isinstance(reply, wire.Patch)
+        continues = change.keep == len(base.history.messages) and frame is None
+        report = self._remember(_patched(new, base, reply), base if continues else None, reply, degraded)
+        return Outcome(self._request(request, history, new, reply), report, new, now)
+
+    def recover(
+        self, last: Outcome, request: Mapping[str, Any], error: object, timeout: float
+    ) -> Flow[Outcome]:
+        rejection = classify(error)
+        if rejection is None:
+            cause = error if isinstance(error, BaseException) else None
+            raise NotOverflow(f"a smaller request would not mend this error: {error!s:.300}") from cause
+        base = last.snapshot
+        patch, degraded = yield from self._patiently(wire.Recover(rejection, True), base, last.now, timeout)
+        new = _patched(replace(base, usage=None), base, patch)
+        report = self._remember(new, base, patch, degraded)
+        # From the client's own copy, since the caller may have changed its list since.
+        history = [json.decode(encoded(message)[0]) for message in base.history.messages]
+        return Outcome(self._request(request, history, new, patch), report, new, last.now)
+
+    def amend(self, command: wire.Compact | wire.Undo, timeout: float) -> Flow[Report]:
+        base = self._newest()
+        patch, degraded = yield from self._patiently(command, base, None, timeout)
+        new = _patched(replace(base, usage=None), base, patch) if base.hash else None
+        return self._remember(new, base, patch, degraded)
+
+    def compact(self, focus: str, timeout: float) -> Flow[Report]:
+        return self.amend(wire.Compact(_text("focus", focus), True), timeout)
+
+    def pin(self, message: object) -> Flow[None]:
+        if isinstance(message, int):
+            command = wire.Pin(index=message)
+        elif isinstance(message, str):
+            command = wire.Pin(handle=mended(message))
+        else:
+            command = wire.Pin(capture(message, "the pinned message")[1])
+        reply, _ = yield from self._write(
+            command, self._newest(), self._hosts.memories.get(self._key).pins, None
+        )
+        assert isinstance(reply, wire.Done)
+        self._hosts.memories.put(self._key, Memory(self._hosts.memories.get(self._key).snapshots, reply.pins))
+
+    def messages(self, command: wire.History | wire.RecallMessages) -> Flow[list[dict[str, Any]]]:
+        reply = yield from self._read(command)
+        assert isinstance(reply, wire.Messages)
+        return [json.decode(message) for message in reply.json]
+
+    def recall_messages(self, handle: str) -> Flow[list[dict[str, Any]]]:
+        return self.messages(wire.RecallMessages(_text("handle", handle)))
+
+    def recall(self, handle: str) -> Flow[str]:
+        reply = yield from self._read(wire.Recall(_text("handle", handle)))
+        assert isinstance(reply, wire.Text)
+        return reply.text
+
+    def search(self, text: str, limit: int) -> Flow[list[Hit]]:
+        if type(limit) is not int or not 0 < limit < 2**31:
+            raise InvalidRequest(f"limit must be a positive whole number, not {limit!r:.80}")
+        reply = yield from self._read(wire.Search(_text("text", text), limit))
+        assert isinstance(reply, wire.Hits)
+        return reply.hits
+
+    def wait(self, timeout: float) -> Flow[bool]:
+        end = time.monotonic() + timeout
+        while True:
+            seconds = max(0.0, min(_WAIT_SLICE_SECONDS, end - time.monotonic()))
+            reply, _ = yield from self._write(wire.Wait(seconds), Snapshot(), (), None)
+            if not isinstance(reply, wire.Pending) or time.monotonic() >= end:
+                return not isinstance(reply, wire.Pending)
+
+    def delete(self) -> Flow[None]:
+        request = self._envelope(wire.Delete(), Snapshot(), (), None)
+        if self._hosts.url:  # never degraded: the caller must know if the data is still there
+            _checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+        if self._hosts.has_local:
+            yield Ask(request, None)
+        self._hosts.memories.forget(self._key)
+
+    def _patiently(
+        self,
+        command: wire.Recover | wire.Compact | wire.Undo,
+        base: Snapshot,
+        now: float | None,
+        timeout: float,
+    ) -> Flow[tuple[wire.Patch, bool]]:
+        pins = self._hosts.memories.get(self._key).pins
+        reply, degraded = yield from self._write(command, base, pins, now)
+        if isinstance(reply, wire.Pending):
+            yield from self.wait(timeout)
+            reply, degraded = yield from self._write(replace(command, may_wait=False), base, pins, now)
+        assert isinstance(reply, wire.Patch)
+        return reply, degraded
+
+    def _write(
+        self, command: Any, base: Snapshot, pins: tuple[bytes, ...], now: float | None
+    ) -> Flow[tuple[wire.Reply, bool]]:
+        """Returns the reply, and whether this process had to stand in for the service."""
+        request = self._envelope(command, base, pins, now)
+        if self._hosts.should_try_service():
+            try:
+                reply = yield from self._adopting(request, base, time.monotonic() + PATIENCE_SECONDS)
+            except Unavailable as error:
+                self._hosts.service_failed(error)
+            else:
+                self._hosts.service_answered()
+                return _checked(reply), False
+        return _checked((yield from self._adopting(request, base, None))), self._hosts.url is not None
+
+    def _read(self, command: wire.Reading) -> Flow[wire.Reply]:
+        """Never makes the service adopt, so that reading cannot bring back a deleted session."""
+        base = self._newest()
+        request = self._envelope(command, base, (), None)
+        missing: Exception = Unavailable("the service is unavailable, and this process does not hold that")
+        if self._hosts.url and (base.hash is None or self._hosts.should_try_service()):
+            try:
+                reply = _checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+            except Unavailable as error:
+                self._hosts.service_failed(error)
+                if base.hash is None:
+                    raise
+            except UnknownHandle as error:
+                if not self._hosts.has_local:
+                    raise
+                missing = error  # it may be from a side call made during an outage
+            else:
+                self._hosts.service_answered()
+                if not isinstance(reply, wire.Lacking):
+                    return reply
+                return _checked((yield from self._adopting(request, base, None)))
+        try:
+            return _checked((yield from self._adopting(request, base, None)))
+        except UnknownHandle:
+            if self._hosts.url:
+                raise missing from None
+            raise
+
+    def _adopting(self, request: wire.Request, base: Snapshot, deadline: float | None) -> Flow[wire.Reply]:
+        """The one path for a lost reply, a Redis that lost data, and the start and the end of an outage."""
+        reply = yield Ask(request, deadline)
+        while isinstance(reply, wire.Lacking):
+            adoption = replace(request, id=_new_id(), command=base.adoption(reply.known))
+            reply = yield Ask(adoption, deadline)
+            if isinstance(reply, wire.Done):
+                reply = yield Ask(replace(request, id=_new_id()), deadline)
+        if (
+            isinstance(reply, wire.Failure)
+            and reply.error in ("Unavailable", "UnsupportedVersion")
+            and deadline
+        ):
+            raise Unavailable(reply.message)
+        return reply
+
+    def _envelope(
+        self, command: Any, base: Snapshot, pins: tuple[bytes, ...], now: float | None
+    ) -> wire.Request:
+        return wire.Request(_new_id(), *self._key, command, base.hash, self.policy, base.usage, pins, now)
+
+    def _newest(self) -> Snapshot:
+        return next(iter(self._hosts.memories.get(self._key).snapshots), Snapshot())
+
+    def _framed(self, base: Snapshot, request: Mapping[str, Any], history: Copy) -> Snapshot:
+        frame = _requests.frame_of(request)
+        if base.frame == frame:
+            return Snapshot(
+                history, frame=base.frame, frame_json=base.frame_json, frame_marks=base.frame_marks
+            )
+        copy, body, _ = capture(frame, "the system prompt or tools")
+        marks = marks_in([copy.get("system"), copy.get("tools")])
+        body = json.encode(_requests.without_secrets(json.decode(body)))
+        return Snapshot(history, frame=copy, frame_json=body, frame_marks=marks)
+
+    def _request(
+        self, request: Mapping[str, Any], history: Sequence[Any], snapshot: Snapshot, patch: wire.Patch
+    ) -> dict[str, Any]:
+        copy = snapshot.history
+        if copy.mended:
+            history = [copy.mended.get(index, message) for index, message in enumerate(history)]
+        view = snapshot.view.render(history)
+        if len(snapshot.view.runs) > 1 or snapshot.view.runs[0].written:
+            snapshot.view.place_marks(view, copy.marks, snapshot.frame_marks, request.get(MARK), patch.mark)
+        return _requests.rebuilt(request, view, patch, self.policy)
+
+    def _remember(
+        self, new: Snapshot | None, old: Snapshot | None, patch: wire.Patch, degraded: bool
+    ) -> Report:
+        if new:
+            memories = self._hosts.memories
+            memories.put(self._key, memories.get(self._key).with_snapshot(new, old, patch.pins))
+        report = replace(patch.report, degraded=True) if degraded else patch.report
+        if self._hosts.on_report:
+            try:
+                self._hosts.on_report(report)
+            except Exception:
+                log.exception("on_report failed")
+        return report
+
+
+def _patched(new: Snapshot, base: Snapshot, patch: wire.Patch) -> Snapshot:
+    new.view = (base.view if patch.keep else EMPTY_VIEW).patched(patch)
+    new.hash, new.memo = patch.view, patch.memo
+    new.frame_json = new.frame_json or base.frame_json
+    return new
+
+
+def _checked(reply: wire.Reply) -> wire.Reply:
+    if isinstance(reply, wire.Failure):
+        raise reply.exception()
+    return reply
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidRequest(f"{name} must be a string, not {value!r:.80}")
+    return mended(value)
+
+
+def _new_id() -> str:
+    return os.urandom(12).hex()

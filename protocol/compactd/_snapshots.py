@@ -1,0 +1,169 @@
+"""What a client remembers of its last requests, so that it can find the change in the next one."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
+from operator import ne
+from typing import Any
+
+from cachetools import LRUCache
+from msgspec import Struct, json
+
+from compactd._copies import capture, encoded, fingerprint_of
+from compactd._view import EMPTY_VIEW, View
+from compactd.limits import check_history
+from compactd.marks import marks_in
+from compactd.policy import FormatName
+from compactd.wire import Adopt, Usage
+
+CACHE_BYTES = 512 * 2**20
+_BRANCHES = 4  # the main line, and room for side calls
+_MESSAGE_OVERHEAD_BYTES = 700
+
+
+class Copy(Struct, frozen=True):
+    """A history as the client last saw it."""
+
+    messages: list[Any] = []
+    sizes: list[int] = []
+    size: int = 0
+    marks: dict[int, list[Any]] = {}
+    mended: dict[int, Any] = {}
+    """Replacements for messages that held a lone surrogate."""
+
+
+class Change(Struct, frozen=True):
+    keep: int
+    added: list[bytes]
+    after: Copy
+
+
+class Snapshot(Struct):
+    history: Copy = Copy()
+    view: View = EMPTY_VIEW
+    hash: bytes | None = None
+    memo: bytes = b""
+    frame: Any = None
+    frame_json: bytes = b""
+    frame_marks: list[Any] = []
+    format: FormatName | None = None
+    usage: Usage | None = None
+
+    def adoption(self, known: Sequence[bytes]) -> Adopt:
+        bodies = [encoded(message)[0] for message in self.history.messages]
+        history = list(map(fingerprint_of, bodies))
+        lacking = dict(zip(history, bodies, strict=True))
+        for key in known:
+            lacking.pop(key, None)
+        return Adopt(history, list(lacking.values()), self.view.items, self.frame_json, self.memo)
+
+    def behind(self, messages: Sequence[Any], field: str) -> list[Any] | None:
+        """If `messages` begin with this view, because the caller stored it: the history that they mean."""
+        items, originals = self.view.items, self.history.messages
+        if len(messages) < len(items) or not any(run.written for run in self.view.runs):
+            return None
+        if _shared(self.view.render(originals), messages, field)[0] < len(items):
+            return None
+        history = originals[:]
+        for position, source, length, written in self.view.runs:
+            if not written:
+                history[source : source + length] = messages[position : position + length]
+        history += messages[len(items) :]
+        return history
+
+
+def _mismatches(copies: list[Any], messages: Sequence[Any]) -> Iterator[int]:
+    return compress(count(), map(ne, copies, messages))
+
+
+def _shared(copies: list[Any], messages: Sequence[Any], field: str) -> tuple[int, dict[int, Any]]:
+    """The length of the common prefix, and new copies of the messages in it that differ only in form."""
+    restyled: dict[int, Any] = {}
+    for index in _mismatches(copies, messages):
+        copy, body, _ = capture(messages[index], f"{field}[{index}]")
+        if fingerprint_of(body) != fingerprint_of(encoded(copies[index])[0]):
+            return index, restyled
+        restyled[index] = copy
+    return min(len(copies), len(messages)), restyled
+
+
+def find_change(
+    snapshots: Sequence[Snapshot], messages: Sequence[Any], field: str
+) -> tuple[Snapshot, Sequence[Any], Change]:
+    """The snapshot that shares most with `messages`, the history that they stand for, and the change."""
+    check_history(len(messages), 0)
+    base, keep, restyled = Snapshot(), -1, dict[int, Any]()
+    for snapshot in snapshots:
+        shared, copies = _shared(snapshot.history.messages, messages, field)
+        if shared < len(snapshot.history.messages) and (history := snapshot.behind(messages, field)):
+            messages = history
+            shared, copies = _shared(snapshot.history.messages, messages, field)
+        if shared > keep:
+            base, keep, restyled = snapshot, shared, copies
+        if shared == len(snapshot.history.messages):
+            break
+    return base, messages, change_from(base.history, max(keep, 0), restyled, messages, field)
+
+
+def change_from(
+    before: Copy, keep: int, restyled: dict[int, Any], messages: Sequence[Any], field: str
+) -> Change:
+    copies, sizes = before.messages[:keep], before.sizes[:keep]
+    size = before.size - sum(before.sizes[keep:])
+    marks = {index: found for index, found in before.marks.items() if index < keep and index not in restyled}
+    mended = {index: message for index, message in before.mended.items() if index < keep}
+    for index, copy in restyled.items():
+        copies[index] = copy
+        if found := marks_in(copy):
+            marks[index] = found
+        if index in mended:
+            mended[index] = json.decode(encoded(copy)[0])
+    added = []
+    for index in range(keep, len(messages)):
+        copy, body, was_mended = capture(messages[index], f"{field}[{index}]")
+        copies.append(copy)
+        sizes.append(len(body))
+        added.append(body)
+        size += len(body)
+        if b'"cache_control"' in body and (found := marks_in(copy)):
+            marks[index] = found
+        if was_mended:
+            mended[index] = json.decode(body)
+    check_history(len(copies), size)
+    return Change(keep, added, Copy(copies, sizes, size, marks, mended))
+
+
+class Memory(Struct, frozen=True):
+    """One session's snapshots, newest first, and its pins."""
+
+    snapshots: tuple[Snapshot, ...] = ()
+    pins: tuple[bytes, ...] = ()
+
+    def with_snapshot(self, new: Snapshot, replacing: Snapshot | None, pins: tuple[bytes, ...]) -> "Memory":
+        others = (snapshot for snapshot in self.snapshots if snapshot is not replacing)
+        return Memory((new, *others)[:_BRANCHES], pins)
+
+    def size(self) -> int:
+        histories = (snapshot.history for snapshot in self.snapshots)
+        held = sum(history.size + _MESSAGE_OVERHEAD_BYTES * len(history.messages) for history in histories)
+        return min(held + 2_000, CACHE_BYTES)
+
+
+class Memories:
+    """Every session's memory, in one cache bounded in bytes."""
+
+    def __init__(self) -> None:
+        self._cache: LRUCache[tuple[str, str], Memory] = LRUCache(CACHE_BYTES, Memory.size)
+        self.lock = threading.Lock()
+
+    def get(self, key: tuple[str, str]) -> Memory:
+        with self.lock:
+            return self._cache.get(key) or Memory()
+
+    def put(self, key: tuple[str, str], memory: Memory) -> None:
+        with self.lock:
+            self._cache[key] = memory
+
+    def forget(self, key: tuple[str, str]) -> None:
+        with self.lock:
+            self._cache.pop(key, None)

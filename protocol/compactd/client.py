@@ -1,0 +1,144 @@
+"""The client for programs that do not use asyncio."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from compactd import wire
+from compactd._flows import Flow, Flows, Outcome
+from compactd._hosts import Hosts, OnReport, Summarizer
+from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
+from compactd._remote import Remote
+from compactd.errors import Unavailable
+from compactd.policy import FormatName, Policy
+from compactd.report import Hit, Report
+
+if TYPE_CHECKING:
+    from compactd.recall_tool import RecallTool
+
+T = TypeVar("T")
+
+
+class Client:
+    """One for the whole program. It is safe to share between threads and to carry across a fork.
+
+    With no `url` it uses COMPACTD_URL, or else does all the work in this process. Only then does it take
+    a `summarizer`: "anthropic:MODEL", "openai:MODEL", or a callable from a prompt to its summary.
+    `on_report` is called with the report of every call.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        summarizer: Summarizer | None = None,
+        on_report: OnReport | None = None,
+    ) -> None:
+        self._hosts = Hosts(url, summarizer, on_report)
+        self._remote = None if self._hosts.url is None else Remote(self._hosts.url)
+
+    def session(
+        self, id: str, policy: Policy | None = None, *, namespace: str = wire.DEFAULT_NAMESPACE
+    ) -> "Session":
+        """Costs nothing, so it can be called for each web request."""
+        return Session(self, id, policy, namespace)
+
+    def close(self) -> None:
+        if self._remote:
+            self._remote.close()
+        self._hosts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, flow: Flow[T]) -> T:
+        try:
+            ask = next(flow)
+            while True:
+                try:
+                    if self._remote and ask.deadline:
+                        reply = self._remote.call(ask.request, ask.deadline)
+                    else:
+                        reply = self._hosts.local().call(ask.request)
+                except Unavailable as error:
+                    reply = wire.Failure.of(error)
+                ask = flow.send(reply)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+
+class Session:
+    """One conversation."""
+
+    def __init__(self, client: Client, id: str, policy: Policy | None, namespace: str) -> None:
+        self._run = client._run
+        self._flows = Flows(client._hosts, namespace, id, policy)
+        self.id, self.namespace, self.policy = id, namespace, self._flows.policy
+
+    def prepare(
+        self, request: Mapping[str, Any], *, now: float | None = None, format: FormatName | None = None
+    ) -> "Prepared":
+        """Takes the arguments for the SDK's `create`, with the whole history. Never waits for a model."""
+        return Prepared(self, request, self._run(self._flows.prepare(request, now, format)))
+
+    def wrap(self, sdk: T) -> T:
+        """An Anthropic or OpenAI client that prepares, observes and recovers by itself."""
+        from compactd._wrap import wrap
+
+        return wrap(self, sdk)
+
+    def compact(self, focus: str = "", *, timeout: float = SUMMARY_TIMEOUT_SECONDS) -> Report:
+        """Rewrites the view now, waiting up to `timeout` seconds for a summary that attends to `focus`."""
+        return self._run(self._flows.compact(focus, timeout))
+
+    def undo(self) -> Report:
+        """Takes back the last rewrite, if the earlier view still fits."""
+        return self._run(self._flows.amend(wire.Undo(), 0))
+
+    def pin(self, message: object) -> None:
+        """Keeps a message verbatim in every view. Takes the message, its index or its handle."""
+        self._run(self._flows.pin(message))
+
+    def history(self) -> list[dict[str, Any]]:
+        """The originals of the branch last used, without cache marks."""
+        return self._run(self._flows.messages(wire.History()))
+
+    def recall(self, handle: str) -> str:
+        """The original text behind a handle."""
+        return self._run(self._flows.recall(handle))
+
+    def recall_messages(self, handle: str) -> list[dict[str, Any]]:
+        """The whole original messages behind a handle, media included."""
+        return self._run(self._flows.recall_messages(handle))
+
+    def search(self, text: str, limit: int = 20) -> list[Hit]:
+        """Finds `text` in the originals, ignoring case, newest first."""
+        return self._run(self._flows.search(text, limit))
+
+    def recall_tool(self) -> "RecallTool":
+        """A tool with which the agent can fetch or search what left its view."""
+        from compactd.recall_tool import RecallTool
+
+        return RecallTool(self)
+
+    def wait(self, timeout: float = SUMMARY_TIMEOUT_SECONDS) -> bool:
+        """Returns once the session's jobs are done, or False after `timeout` seconds."""
+        return self._run(self._flows.wait(timeout))
+
+    def delete(self) -> None:
+        """Removes the originals, views and summaries."""
+        self._run(self._flows.delete())
+
+
+class Prepared(BasePrepared):
+    def __init__(self, session: Session, request: Mapping[str, Any], outcome: Outcome) -> None:
+        super().__init__(request, outcome)
+        self._session = session
+
+    def recover(self, error: object, *, timeout: float = SUMMARY_TIMEOUT_SECONDS) -> "Prepared":
+        """A smaller request, after the provider refused this one with `error`: an exception or its text."""
+        flow = self._session._flows.recover(self._outcome, self._given, error, timeout)
+        return Prepared(self._session, self._given, self._session._run(flow))

@@ -1,0 +1,75 @@
+"""Opens Redis from a URL, the same way for every role."""
+
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
+
+from compactd.errors import InvalidSetting
+
+IN_PROCESS = "memory://"
+_SENTINEL_PORT = 26379
+
+
+def connect(url: str, **options: Any) -> redis.Redis:
+    """Never retries by itself: each caller has a deadline of its own."""
+    opened: redis.Redis = _open(redis, url, {"retry": Retry(NoBackoff(), 0), **options})
+    return opened
+
+
+def connect_async(url: str, **options: Any) -> redis.asyncio.Redis:
+    opened: redis.asyncio.Redis = _open(redis.asyncio, url, {"retry": AsyncRetry(NoBackoff(), 0), **options})
+    return opened
+
+
+def _open(library: Any, url: str, options: dict[str, Any]) -> Any:
+    try:
+        if "+sentinel://" in url:
+            return _through_sentinel(library, url, options)
+        # redis-py would cap the pool, and each waiting call holds a connection.
+        client = library.Redis.from_url(url, max_connections=2**31, **options)
+        client.connection_pool.connection_class(
+            **client.connection_pool.connection_kwargs
+        )  # tries the options
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InvalidSetting(f"url {displayed(url)!r} cannot be used: {_cause(url, error)}") from None
+    return client
+
+
+def _cause(url: object, error: Exception) -> str:
+    # A password with an unescaped "/" or "#" is read as the port, and would be quoted by the error.
+    return "check its form, and percent-encode the password" if "@" in str(url) else str(error)
+
+
+def _through_sentinel(library: Any, url: str, options: dict[str, Any]) -> Any:
+    """redis[s]+sentinel://[user:password@]host[:port][,host[:port]]/service[/db][?sentinel_password=...]"""
+    parts = urlsplit(url)
+    login, at, hosts = parts.netloc.rpartition("@")
+    service, _, db = parts.path.strip("/").partition("/")
+    if not service:
+        raise ValueError("it names no Sentinel service, as in redis+sentinel://host:26379/mymaster")
+    scheme = parts.scheme.removesuffix("+sentinel")
+    settings = parse_url(f"{scheme}://{login}{at}master/{db}?{parts.query}")  # type: ignore[no-untyped-call]
+    del settings["host"]
+    if settings.pop("connection_class", None):
+        settings["ssl"] = True
+    for_sentinels = {key: value for key, value in settings.items() if key.startswith("ssl")}
+    for name in ("username", "password"):
+        for_sentinels[name] = settings.pop(f"sentinel_{name}", None)
+    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    sentinel = library.Sentinel(
+        [(address.hostname, address.port or _SENTINEL_PORT) for address in addresses],
+        sentinel_kwargs={**for_sentinels, "socket_timeout": 0.3, "retry": options["retry"]},
+    )
+    return sentinel.master_for(unquote(service), max_connections=2**31, **{**options, **settings})
+
+
+def displayed(url: object) -> str:
+    """The URL without its login or options, for logs and errors."""
+    scheme, separator, rest = str(url).rpartition("://")
+    return scheme.partition(":")[0] + separator + rest.rpartition("@")[2].partition("?")[0]

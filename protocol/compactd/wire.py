@@ -1,0 +1,206 @@
+"""What travels between a client and a host. Only changes do: a call names the view that it builds on."""
+
+from collections.abc import Callable
+
+from msgspec import Struct, msgpack
+
+from compactd import errors
+from compactd.overflow import Rejection
+from compactd.policy import FormatName, Policy
+from compactd.report import Hit, Report
+
+VERSION = 1
+STREAM = "compactd:requests"
+REPLY_PREFIX = "compactd:reply:"
+DEFAULT_NAMESPACE = "default"
+
+
+class Item(Struct, frozen=True, array_like=True, gc=False):
+    """One message of a view: the history's message at `source`, or else the exact JSON written for it."""
+
+    source: int
+    json: bytes | None = None
+    hidden: int = 0
+    """Tokens of thinking that the provider counts but the message does not show."""
+
+
+class Usage(Struct, frozen=True, array_like=True):
+    """What the provider counted for the view that a request builds on."""
+
+    prompt: int
+    output: int = 0
+    cache_read: int = 0
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    """The small settings of a model call."""
+
+    format: FormatName
+    model: str
+    max_tokens: int | None = None
+    long_cache: bool = False
+
+
+class Command(Struct, frozen=True, omit_defaults=True, tag=True):
+    pass
+
+
+class Prepare(Command, frozen=True):
+    keep: int
+    """How many messages of the base's history still stand."""
+    added: list[bytes]
+    call: Call
+    frame: bytes | None = None
+    """The system prompt, tools and thinking settings, unless they are the base's."""
+
+
+class Recover(Command, frozen=True):
+    rejection: Rejection
+    may_wait: bool
+
+
+class Compact(Command, frozen=True):
+    focus: str
+    may_wait: bool
+
+
+class Undo(Command, frozen=True):
+    pass
+
+
+class Adopt(Command, frozen=True):
+    """A view that the client holds and the host does not know."""
+
+    history: list[bytes]
+    """Fingerprints."""
+    lacking: list[bytes]
+    """The JSON of those that the host does not have."""
+    items: list[Item]
+    frame: bytes
+    memo: bytes
+
+
+class Pin(Command, frozen=True):
+    """A message, named in one of three ways."""
+
+    json: bytes | None = None
+    index: int | None = None
+    handle: str | None = None
+
+
+class History(Command, frozen=True):
+    pass
+
+
+class Recall(Command, frozen=True):
+    handle: str
+
+
+class RecallMessages(Command, frozen=True):
+    handle: str
+
+
+class Search(Command, frozen=True):
+    text: str
+    limit: int
+
+
+class Wait(Command, frozen=True):
+    seconds: float
+
+
+class Delete(Command, frozen=True):
+    pass
+
+
+Viewing = Prepare | Recover | Compact | Undo
+Reading = History | Recall | RecallMessages | Search
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    id: str
+    """Makes a retry harmless."""
+    namespace: str
+    session: str
+    command: Viewing | Reading | Adopt | Pin | Wait | Delete
+    base: bytes | None = None
+    """The hash of the client's last view."""
+    policy: Policy = Policy()
+    usage: Usage | None = None
+    pins: tuple[bytes, ...] = ()
+    now: float | None = None
+
+
+class Answer(Struct, frozen=True, omit_defaults=True, tag=True):
+    pass
+
+
+class Patch(Answer, frozen=True):
+    """The new view, as a change to the base."""
+
+    view: bytes
+    keep: int
+    items: list[Item]
+    memo: bytes
+    """The engine's own notes on this view, for the client to hand back in an `Adopt`."""
+    report: Report
+    mark: tuple[int, int] | None = None
+    """The item and block that end what later rewrites are likely to keep."""
+    pins: tuple[bytes, ...] = ()
+    clear_above: int = 0
+    """The size at which the provider should clear old results, if that is left to it."""
+
+
+class Lacking(Answer, frozen=True):
+    """The host does not know the base."""
+
+    known: list[bytes]
+
+
+class StoredView(Answer, frozen=True):
+    """The request's messages begin with a view, not with a history. Here is what lies behind it."""
+
+    history: list[bytes]
+    patch: Patch
+
+
+class Pending(Answer, frozen=True):
+    jobs: int
+
+
+class Messages(Answer, frozen=True):
+    json: list[bytes]
+
+
+class Text(Answer, frozen=True):
+    text: str
+
+
+class Hits(Answer, frozen=True):
+    hits: list[Hit]
+
+
+class Done(Answer, frozen=True):
+    pins: tuple[bytes, ...] = ()
+
+
+class Failure(Answer, frozen=True):
+    """`Unavailable` makes the client stand in; any other error is raised to its caller."""
+
+    error: str
+    message: str
+
+    @classmethod
+    def of(cls, error: errors.CompactdError) -> "Failure":
+        return cls(type(error).__name__, str(error))
+
+    def exception(self) -> errors.CompactdError:
+        kind: type[errors.CompactdError] = getattr(errors, self.error, errors.CompactdError)
+        return kind(self.message)
+
+
+Reply = Patch | Lacking | StoredView | Pending | Messages | Text | Hits | Done | Failure
+
+encode = msgpack.Encoder().encode
+decode_request = msgpack.Decoder(Request).decode
+decode_reply: Callable[[bytes], Reply] = msgpack.Decoder(Reply).decode

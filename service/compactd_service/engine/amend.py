@@ -1,0 +1,127 @@
+"""Rewrites that the agent asks for between two calls: level 5, `compact` and `undo`.
+
+The first two may return a span instead, which the client waits for before it asks again.
+"""
+
+from msgspec.structs import replace
+
+from compactd.errors import CannotUndo, ContextOverflow, NotOverflow
+from compactd.jobs import Span
+from compactd.overflow import Rejection
+from compactd_service.engine.branch import Branch
+from compactd_service.engine.draft import Draft
+from compactd_service.engine.pairing import Pairing
+from compactd_service.engine.records import Entry
+from compactd_service.engine.rewrite import adopt_draft, run_levels, unbind
+from compactd_service.engine.segments import whole_span
+from compactd_service.engine.session import NO_STEP
+from compactd_service.engine.slot import Slot
+from compactd_service.engine.squeeze import squeeze
+from compactd_service.engine.truncate import truncate
+
+_AFTER_SHEDDING = 0.8  # of the refused request, where the error states no gap
+_ENOUGH = 0.85  # of the ceiling
+
+
+def recover(branch: Branch, view: bytes, rejection: Rejection, may_wait: bool) -> Span | None:
+    if rejection.cause == "thinking":
+        draft = Draft(branch, branch.budget())
+        unbind(draft, everything=True)
+        if not any(slot.edited for slot in draft.slots):
+            raise NotOverflow("the provider refused a thinking block, but the view holds none")
+        adopt_draft(draft, "thinking", warm=True)
+        return None
+    _learn(branch, rejection)
+    refused = branch.view
+    draft = Draft(branch, branch.budget())
+    run_levels(draft, "drain staged" if rejection.cause == "tokens" else "as needed")
+    if rejection.cause == "tokens" and draft.weight() * draft.scale > _ENOUGH * draft.budget.ceiling:
+        if may_wait and (span := _whole(draft, view, "")):
+            return span
+        draft = Draft(branch, branch.budget())
+        run_levels(draft, "drain")
+    squeeze(draft)
+    unbind(draft)
+    adopt_draft(draft, "overflow", warm=True)
+    if branch.view is refused:
+        raise ContextOverflow("the provider refused the request, and nothing more can be taken out of it")
+    return None
+
+
+def _learn(branch: Branch, rejection: Rejection) -> None:
+    memo = branch.memo
+    if rejection.cause == "bytes":
+        memo.most_bytes = int((branch.size.bytes + branch.frame.bytes) * _AFTER_SHEDDING)
+        return
+    at_least = rejection.window - rejection.reply + 1 if rejection.window else 0
+    if rejection.size or at_least > branch.tokens:
+        memo.meter = memo.meter.observed(rejection.size or at_least)
+    memo.window = rejection.window or memo.window
+    if not rejection.window or branch.budget().ceiling >= branch.tokens:
+        memo.most_tokens = int(branch.tokens * _AFTER_SHEDDING)
+
+
+def compact(branch: Branch, view: bytes, focus: str, may_wait: bool) -> Span | None:
+    draft = Draft(branch, branch.budget(), focus)
+    before = draft.weight()
+    # Asked to compact a view that is small already, the target is half of what it holds.
+    draft.aim_at(min(draft.goal, (before + draft.frame) / 2))
+    if may_wait and (span := _whole(draft, view, focus)):
+        return span
+    if draft.summaries.whole(draft.rounds.opening, draft.recent):
+        draft.folded = draft.recent
+    run_levels(draft, "everything")
+    unbind(draft)
+    if draft.weight() < before:
+        adopt_draft(draft, "asked", warm=True)
+        branch.memo.sent = False
+    return None
+
+
+def _whole(draft: Draft, view: bytes, focus: str) -> Span | None:
+    if draft.recent <= draft.rounds.opening:
+        return None
+    span = whole_span(
+        draft.branch, view, draft.rounds.opening, draft.recent, int(draft.goal * draft.scale), focus
+    )
+    return None if span.key in draft.desk.session.staged else span
+
+
+def undo(branch: Branch) -> None:
+    desk, session, budget = branch.desk, branch.desk.session, branch.budget()
+    index, length = branch.parent, len(branch.history)
+    while index != NO_STEP and not session.steps[index].rewrote:
+        index, length = session.steps[index].parent, min(length, session.steps[index].keep)
+    if index == NO_STEP or session.steps[index].report.reason == "undo":
+        raise CannotUndo("there is no rewrite to undo")
+    parent, length = session.steps[index].parent, min(length, session.steps[index].keep)
+    view = [entry for entry in session.state(parent).view if entry.source < length]
+    later = [Entry(i, branch.history[i]) for i in range(length, len(branch.history))]
+    desk.load(entry.key for entry in view + later)
+    later = Pairing(desk, view, branch.account.repairs).admit(later, len(branch.history))
+    slots = [
+        Slot.of(desk, e, branch.history)
+        for e in view + truncate(branch, later, budget.target, branch.account)
+    ]
+    for slot in slots if desk.model.prefix_bound else ():
+        slot.drop_thinking()  # once left out, it must not return
+    branch.account.size_before = branch.tokens
+    branch.replace_view([slot.finished() for slot in slots])
+    if branch.memo.meter.at_most > budget.ceiling or not budget.holds(branch.size.plus(branch.frame)):
+        raise CannotUndo(
+            f"the earlier view takes about {branch.tokens:,.0f} tokens; the ceiling is {budget.ceiling:,}"
+        )
+    earlier = (
+        replace(branch.memo, collapsed=0, folded=0, mark=None)
+        if parent == NO_STEP
+        else session.steps[parent].memo
+    )
+    memo = branch.memo
+    memo.collapsed, memo.folded, memo.mark, memo.pins, memo.sent = (
+        earlier.collapsed,
+        earlier.folded,
+        earlier.mark,
+        0,
+        False,
+    )
+    branch.account.reason = "undo"

@@ -1,0 +1,253 @@
+"""The engine's front door: a session and a request in; a reply, and what to store and queue, out."""
+
+from msgspec import DecodeError, Struct, msgpack
+from msgspec.structs import replace
+
+from compactd import wire
+from compactd.errors import CannotUndo, InvalidRequest
+from compactd.jobs import Span
+from compactd.report import Report
+from compactd_service.engine import amend, reading
+from compactd_service.engine.append import append
+from compactd_service.engine.branch import Branch, common_prefix
+from compactd_service.engine.budget import Budget
+from compactd_service.engine.desk import Desk, Fetch
+from compactd_service.engine.due import is_cold, rewrite_if_due
+from compactd_service.engine.planning import plan
+from compactd_service.engine.records import NOTE, AnyRecord, Entry, Memo, Pinned, Queued, Step
+from compactd_service.engine.resume import longest_known, resume, stored_view
+from compactd_service.engine.session import NO_STEP, Session, State, chained
+
+_PROVIDER_CLEARS_FROM = 0.7  # of the ceiling
+_NO_CALL = wire.Call("anthropic", "")
+_encode_memo, _decode_memo = msgpack.Encoder().encode, msgpack.Decoder(Memo).decode
+
+
+class Outcome(Struct):
+    reply: wire.Reply
+    records: list[AnyRecord] = []
+    bodies: dict[bytes, bytes] = {}
+    state: State | None = None
+    """That of the step among the records."""
+
+    @property
+    def spans(self) -> list[Span]:
+        return [record.span for record in self.records if isinstance(record, Queued)]
+
+
+def run(session: Session, request: wire.Request, fetch: Fetch, now: float, has_model: bool) -> Outcome:
+    """Changes nothing: the host stores the outcome, and only then applies it to the session.
+
+    `has_model` says whether a summarizer is there to be waited for.
+    """
+    if (
+        request.base is not None
+        and request.base not in session.by_hash
+        and not isinstance(request.command, wire.Adopt)
+    ):
+        return Outcome(wire.Lacking(list(session.facts)))
+    return _Run(session, request, fetch, now if request.now is None else request.now, has_model).outcome()
+
+
+class _Run:
+    def __init__(
+        self, session: Session, request: wire.Request, fetch: Fetch, now: float, has_model: bool
+    ) -> None:
+        self._session, self._request, self._fetch = session, request, fetch
+        self._now, self._has_model = now, has_model
+        self._base = session.by_hash.get(request.base, NO_STEP) if request.base else NO_STEP
+        self._new_pins = [pin for pin in request.pins if pin not in session.pins]
+
+    @property
+    def _current(self) -> int:
+        """The client's last step; for a client that has none, the session's."""
+        return len(self._session.steps) - 1 if self._base == NO_STEP else self._base
+
+    def outcome(self) -> Outcome:
+        session, command = self._session, self._request.command
+        if (
+            isinstance(command, wire.Viewing)
+            and (done := session.by_request.get(self._request.id)) is not None
+        ):
+            return Outcome(self._patch_of(done, self._base))
+        match command:
+            case wire.Prepare():
+                return self._prepare(command)
+            case wire.Recover() | wire.Compact() | wire.Undo():
+                return self._amend(command)
+            case wire.Adopt():
+                return self._adopt(command)
+            case wire.Pin():
+                return self._pin(command)
+            case wire.Wait():
+                return Outcome(wire.Pending(len(session.queued)) if session.queued else wire.Done())
+            case wire.Delete():
+                raise AssertionError("deleting is the host's work")
+            case _:
+                return Outcome(self._read(command))
+
+    def _desk(self, call: wire.Call | None = None) -> Desk:
+        if call is None:
+            call = self._session.steps[self._current].memo.call if self._session.steps else _NO_CALL
+        desk = Desk(self._session, self._fetch, call, self._now)
+        if self._new_pins:
+            desk.pins = desk.pins | dict.fromkeys(self._new_pins)
+        return desk
+
+    def _prepare(self, command: wire.Prepare) -> Outcome:
+        session, desk, base = self._session, self._desk(command.call), self._session.state(self._base)
+        if not 0 <= command.keep <= len(base.history) or not (command.keep or command.added):
+            raise InvalidRequest(
+                f"keep must be from 0 to {len(base.history)}, and leave at least one message"
+            )
+        added = desk.receive(command.added, command.keep)
+        history, chain = base.history[: command.keep], base.chain[: command.keep]
+        chain += chained(chain, added)
+        history += added
+        if command.frame is None and self._base != NO_STEP:
+            frame, prefix = session.steps[self._base].memo.frame, session.steps[self._base].memo.prefix
+        else:
+            frame, prefix = desk.receive_frame(command.frame or b"{}")
+        known = longest_known(session, chain)
+        if (stored := stored_view(session, chain, known)) != NO_STEP:
+            originals = self._fetch(session.state(stored).history)
+            return Outcome(wire.StoredView(list(originals), self._patch_of(stored, NO_STEP)))
+        parent, kept = resume(desk, history, chain, known, prefix)
+        branch = Branch(desk, self._request.policy, parent, command.call)
+        step = session.steps[parent] if parent != NO_STEP else None
+        usage = self._request.usage if step and step.hash == self._request.base else None
+        continues = step is not None and step.length == kept
+        branch.observe(usage)
+        branch.set_call(command.call, frame, prefix)
+        branch.cut(kept)
+        branch.extend_history(history, chain)
+        budget = branch.budget()
+        append(branch, kept, budget.target, continues and branch.memo.sent, usage)
+        if not branch.view:
+            raise InvalidRequest(f"every one of the {desk.format.field} is empty")
+        if continues and not branch.extends_parent():
+            branch.account.reason = "edit"
+        cold = step is not None and is_cold(step.memo, branch.memo, desk.model, self._now)
+        rewrite_if_due(branch, budget, cold, step is not None and step.memo.prefix != prefix)
+        branch.memo.at, branch.memo.sent = self._now, True
+        return self._stepped(branch, branch.report(budget), planning=budget)
+
+    def _amend(self, command: wire.Recover | wire.Compact | wire.Undo) -> Outcome:
+        if not self._session.steps:
+            error = CannotUndo if isinstance(command, wire.Undo) else InvalidRequest
+            raise error("the session has no history yet; prepare a request first")
+        step = self._session.steps[self._current]
+        branch = Branch(self._desk(), self._request.policy, self._current, step.memo.call)
+        branch.observe(self._request.usage)
+        span = None
+        if isinstance(command, wire.Recover):
+            span = amend.recover(branch, step.hash, command.rejection, command.may_wait and self._has_model)
+        elif isinstance(command, wire.Compact):
+            span = amend.compact(branch, step.hash, command.focus, command.may_wait and self._has_model)
+        else:
+            amend.undo(branch)
+        if span:
+            focus = {span.focus: branch.desk.body(span.focus)} if span.focus else {}
+            return Outcome(wire.Pending(1), [Queued(span, self._now)], focus)
+        return self._stepped(branch, branch.report(branch.budget()))
+
+    def _adopt(self, command: wire.Adopt) -> Outcome:
+        session, history = self._session, command.history
+        try:
+            memo = _decode_memo(command.memo)
+        except DecodeError as error:
+            raise InvalidRequest(f"memo cannot be read: {error}") from None
+        if not (history and command.items and self._request.base) or memo.collapsed > len(history):
+            raise InvalidRequest("an adopted view needs its base, history and items")
+        desk = self._desk(memo.call)
+        desk.receive(command.lacking, 0)
+        if not all(key in session.facts or key in desk.new_facts for key in history):
+            return Outcome(wire.Lacking(list(session.facts)))
+        view = [self._adopted(desk, item, history) for item in command.items]
+        memo.frame = desk.receive_frame(command.frame)[0]
+        chain = chained([], history)
+        known = longest_known(session, chain)
+        parent = session.by_history[chain[known - 1]] if known else NO_STEP
+        branch = Branch(desk, self._request.policy, parent, memo.call)
+        branch.cut(known)
+        branch.extend_history(history, chain)
+        shared, planned = len(branch.view), branch.memo.planned
+        is_rewrite = branch.replace_view(view) < shared or memo.collapsed > branch.memo.collapsed
+        branch.memo = replace(memo, pins=0, planned=min(planned, memo.planned))
+        state, report = branch.state(), replace(branch.report(branch.budget()), degraded=True)
+        step = replace(branch.step(self._request.id, state, self._request.base, report), rewrote=is_rewrite)
+        return Outcome(wire.Done(), [*self._pinned(), step], desk.new_bodies, state)
+
+    def _adopted(self, desk: Desk, item: wire.Item, history: list[bytes]) -> Entry:
+        least, most = (0, len(history) - 1) if item.json is None else (NOTE, len(history))
+        if not least <= item.source <= most:
+            raise InvalidRequest(f"an item's source must be from {least} to {most}, not {item.source}")
+        key = history[item.source] if item.json is None else desk.receive([item.json], 0)[0]
+        return Entry(item.source, key, item.hidden)
+
+    def _pin(self, command: wire.Pin) -> Outcome:
+        desk, history = self._desk(), self._session.state(self._current).history
+        if command.json is not None:
+            keys = [desk.key_of(command.json)]
+        elif command.handle is not None:
+            keys = reading.resolve(desk, command.handle)[0]
+        elif command.index is not None and -len(history) <= command.index < len(history):
+            keys = [history[command.index]]
+        else:
+            raise InvalidRequest(f"there is no message {command.index} to pin in a history of {len(history)}")
+        self._new_pins += [key for key in keys if key not in desk.pins]
+        return Outcome(wire.Done((*self._session.pins, *self._new_pins)), self._pinned())
+
+    def _pinned(self) -> list[AnyRecord]:
+        return [Pinned(self._new_pins)] if self._new_pins else []
+
+    def _read(self, command: wire.Reading) -> wire.Reply:
+        desk, history = self._desk(), self._session.state(self._current).history
+        match command:
+            case wire.History():
+                return wire.Messages(list(self._fetch(history)))
+            case wire.RecallMessages():
+                return wire.Messages(list(self._fetch(reading.resolve(desk, command.handle)[0])))
+            case wire.Recall():
+                return wire.Text(reading.recall(desk, command.handle))
+            case wire.Search():
+                return wire.Hits(reading.search(desk, history, command.text, command.limit))
+
+    def _stepped(self, branch: Branch, report: Report, planning: Budget | None = None) -> Outcome:
+        desk, state = branch.desk, branch.state()
+        view_hash = branch.view_hash(state)
+        spans = plan(branch, view_hash, planning, self._has_model) if planning else []
+        step = branch.step(self._request.id, state, view_hash, report)
+        step.facts, bodies = desk.worth_storing(
+            [*step.added, *(e.key for e in step.entries), step.memo.frame]
+        )
+        records = [*self._pinned(), step, *(Queued(span, self._now) for span in spans)]
+        return Outcome(self._patch(desk, step, state, self._base), records, bodies, state)
+
+    def _patch_of(self, index: int, base: int) -> wire.Patch:
+        step = self._session.steps[index]
+        return self._patch(self._desk(step.memo.call), step, self._session.state(index), base)
+
+    def _patch(self, desk: Desk, step: Step, state: State, base: int) -> wire.Patch:
+        keep, report = step.view_keep, step.report
+        if step.parent != base:
+            before = self._session.state(base)
+            shared = common_prefix(before.history, state.history)
+            keep = common_prefix(before.view, state.view)
+            while keep and before.view[keep - 1].source >= shared:
+                keep -= 1
+            if (
+                not report.reason
+                and shared == len(before.history)
+                and before.view != state.view[: len(before.view)]
+            ):
+                report = replace(report, reason="elsewhere")
+        entries, history = state.view[keep:], state.history
+        written = [e.key for e in entries if e.source == NOTE or history[e.source : e.source + 1] != [e.key]]
+        desk.load(written)
+        bodies = {key: desk.body(key) for key in written}
+        items = [wire.Item(entry.source, bodies.get(entry.key), entry.hidden) for entry in entries]
+        provider_clears = self._request.policy.clearing == "provider" and step.memo.call.format == "anthropic"
+        clear_above = int(report.ceiling * _PROVIDER_CLEARS_FROM) if provider_clears else 0
+        memo = _encode_memo(step.memo)
+        return wire.Patch(step.hash, keep, items, memo, report, step.memo.mark, tuple(desk.pins), clear_above)

@@ -1,0 +1,175 @@
+"""Turns new messages into entries that the provider accepts, and reports the repairs that this took."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+
+from msgspec.structs import replace
+
+from compactd_service.engine.desk import Desk
+from compactd_service.engine.records import Entry, Facts
+from compactd_service.engine.slot import Slot
+from compactd_service.engine.words import quoted
+from compactd_service.formats.parts import Kind, Part, Role
+
+_NO_RESULT = "[compactd: no result was recorded for this call]"
+_OPENING = "<compactd:note>The conversation begins with the assistant.</compactd:note>"
+
+
+class Pairing:
+    """Admits messages after `view`, or else somewhere in the midst of the entries `around`."""
+
+    def __init__(
+        self, desk: Desk, view: Sequence[Entry], repairs: list[str], around: Sequence[Entry] = ()
+    ) -> None:
+        self._desk, self._format, self._repairs = desk, desk.format, repairs
+        self._view, self._around = view, around
+        self._out: list[Entry] = []
+        self._new_ids: set[str] = set()
+        self._waiting: dict[str, list[tuple[str, bytes]]] = {}
+        """By the caller's id: the id in the view, and the message that made the call."""
+        self._last_role = desk.facts(view[-1].key).role if view else None
+        self._find_waiting()
+
+    def admit(self, entries: list[Entry], end: int) -> list[Entry]:
+        """`end` is the source for answers that have to follow the last message."""
+        facts = [self._desk.facts(entry.key) for entry in entries]
+        answered_at = (
+            {} if self._format.results_first else {id: i for i, f in enumerate(facts) for id in f.results}
+        )
+        for i, (entry, own) in enumerate(zip(entries, facts, strict=True)):
+            if own.flawed and self._format.refuses_blanks and self._is_blank(entry):
+                self._repairs.append(f"left out message {entry.source}, which is empty")
+                continue
+            if self._last_role is None and not self._around:
+                self._open(entry, own)
+            continues_reply = own.role is Role.ASSISTANT is self._last_role
+            mended = self._with_results_matched(entry, own)
+            if (
+                self._waiting
+                and not continues_reply
+                and not self._more_may_follow(own, mended, facts[i + 1 : i + 2])
+            ):
+                unanswered = [id for id in self._waiting if answered_at.get(id, -1) <= i]
+                mended = self._after_answers(unanswered, mended, own.role)
+            self._out.append(self._with_calls_noted(mended, own))
+            self._last_role = own.role
+        self._out += [Entry(end, self._desk.write(answer)) for answer in self._answers(list(self._waiting))]
+        return self._out
+
+    def _find_waiting(self) -> None:
+        answered: set[str] = set()
+        in_reply = False
+        for entry in reversed(self._view):
+            facts = self._desk.facts(entry.key)
+            if in_reply and facts.role is not Role.ASSISTANT:
+                break
+            in_reply = facts.role is Role.ASSISTANT
+            answered.update(facts.results)
+            for id in facts.calls:
+                if id not in answered:
+                    self._waiting[id] = [(id, entry.key)]
+
+    def _is_blank(self, entry: Entry) -> bool:
+        message, parts = self._desk.read(entry.key)
+        return len(message) == 2 and all(_blank(part) for part in parts)  # other fields may mean something
+
+    def _open(self, entry: Entry, facts: Facts) -> None:
+        if self._format.opens_with_user and facts.role is not Role.USER and not facts.essential:
+            self._out.append(Entry(entry.source, self._desk.write(self._format.note([_OPENING]))))
+            self._repairs.append("added a user message at the start")
+
+    def _more_may_follow(self, facts: Facts, mended: Entry, following: list[Facts]) -> bool:
+        only_results = len(self._desk.facts(mended.key).results) == len(facts.parts) > 0
+        return only_results and (not self._format.batches_results or any(f.results for f in following))
+
+    def _with_results_matched(self, entry: Entry, facts: Facts) -> Entry:
+        """Takes the message's results off the waiting list, and mends whatever else is wrong in it."""
+        ids = [self._claim(id) if facts.role is Role.USER else None for id in facts.results]
+        flawed = facts.flawed and self._format.refuses_blanks
+        misplaced = bool(facts.calls) and facts.role is not Role.ASSISTANT
+        if tuple(ids) == facts.results and not flawed and not misplaced:
+            return entry
+        slot, claimed = Slot(self._desk, entry, None), iter(ids)
+        slot.tidy()
+        for position, part in list(slot.parts.items()):
+            if part.kind is Kind.RESULT and (id := next(claimed)) is not None:
+                slot.set(position, replace(part, call_id=id))
+            elif part.kind is Kind.RESULT or (part.kind is Kind.CALL and misplaced):
+                text = quoted("unpaired-tool-output", part.text, recall=slot.handle(position))
+                slot.set(position, Part(Kind.TEXT, text))
+                self._repairs.append(
+                    f"quoted {part.call_id!r:.80} in message {entry.source}, which has no partner"
+                )
+            elif flawed and _blank(part):
+                slot.set(position, None)
+        if flawed:
+            self._repairs.append(f"removed blank text from message {entry.source}, or put its results first")
+        return slot.finished()
+
+    def _claim(self, id: str) -> str | None:
+        """The id under which the view knows the call that this result answers."""
+        if waiting := self._waiting.get(id):
+            if len(waiting) == 1:
+                del self._waiting[id]
+            return waiting.pop(0)[0]
+        for entry in (*reversed(self._out), *reversed(self._view)):
+            facts = self._desk.facts(entry.key)
+            if id in facts.results:
+                return id if id in facts.opens else None
+        return None
+
+    def _after_answers(self, unanswered: list[str], entry: Entry, role: Role) -> Entry:
+        answers = self._answers(unanswered)
+        if answers and self._format.batches_results and role is Role.USER:
+            joined = self._format.joined(answers[0], self._desk.read(entry.key)[0])
+            return Entry(entry.source, self._desk.write(joined))
+        self._out += [Entry(entry.source, self._desk.write(answer)) for answer in answers]
+        return entry
+
+    def _answers(self, unanswered: list[str]) -> list[dict[str, object]]:
+        by_caller: dict[bytes, set[str]] = {}
+        for id in unanswered:
+            for shown, caller in self._waiting.pop(id):
+                by_caller.setdefault(caller, set()).add(shown)
+            self._repairs.append(f"added a failed result for call {id!r:.80}, which had none")
+        answers = [
+            answer
+            for caller, ids in by_caller.items()
+            for answer in self._format.answers(self._desk.read(caller)[0], ids, _NO_RESULT)
+        ]
+        return [reduce(self._format.joined, answers)] if answers and self._format.batches_results else answers
+
+    def _with_calls_noted(self, entry: Entry, facts: Facts) -> Entry:
+        if not facts.calls or facts.role is not Role.ASSISTANT:
+            return entry
+        shown = tuple(self._unique(id, entry.source) for id in facts.calls)
+        if shown != facts.calls:
+            slot, renamed = Slot(self._desk, entry, None), iter(shown)
+            for position, part in list(slot.parts.items()):
+                if part.kind is Kind.CALL:
+                    slot.set(position, replace(part, call_id=next(renamed)))
+            entry = slot.finished()
+            self._repairs.append(f"renamed a repeated call id in message {entry.source}")
+        for id, name in zip(facts.calls, shown, strict=True):
+            self._waiting.setdefault(id, []).append((name, entry.key))
+        return entry
+
+    def _unique(self, id: str, source: int) -> str:
+        if self._format.unique_call_ids:
+            name, repeats = id, 0
+            while name in self._new_ids or (
+                name in self._desk.session.call_ids and name in self._ids_in_view
+            ):
+                repeats += 1
+                name = f"{id}_{source}_{repeats}"
+            self._new_ids.add(name)
+            return name
+        return id
+
+    @cached_property
+    def _ids_in_view(self) -> set[str]:
+        return {id for entry in (*self._view, *self._around) for id in self._desk.facts(entry.key).calls}
+
+
+def _blank(part: Part) -> bool:
+    return part.kind is Kind.TEXT and not part.text.strip()

@@ -1,0 +1,125 @@
+"""A session in memory: its log, folded. Steps form a tree, and each path through it is a branch."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+
+from msgspec import Struct
+
+from compactd.fingerprint import hashed
+from compactd.policy import Policy
+from compactd_service.engine.records import (
+    Abandoned,
+    AnyRecord,
+    Entry,
+    Facts,
+    Pinned,
+    Queued,
+    Spent,
+    Staged,
+    Step,
+)
+
+NO_STEP = -1
+_STATES_KEPT = 3
+
+
+class State(Struct, frozen=True):
+    """The history and the view after one step. The lists are shared, and never changed."""
+
+    history: list[bytes] = []
+    chain: list[bytes] = []
+    view: list[Entry] = []
+    view_chain: list[bytes] = []
+
+
+def chained(before: list[bytes], keys: Iterable[bytes]) -> list[bytes]:
+    """Continues a rolling hash, in which each link stands for everything up to it."""
+    links = accumulate(keys, lambda link, key: hashed(link + key), initial=before[-1] if before else b"")
+    return list(links)[1:]
+
+
+class Session:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.facts: dict[bytes, Facts] = {}
+        self.policy = Policy()
+        self.pins: dict[bytes, None] = {}
+        self.call_ids: set[str] = set()
+        self.queued: dict[bytes, Queued] = {}
+        self.abandoned: set[bytes] = set()
+        self.staged: dict[bytes, Staged] = {}
+        self.usd = 0.0
+        # Each of these finds a step.
+        self.by_hash: dict[bytes, int] = {}
+        self.by_request: dict[str, int] = {}
+        self.by_history: dict[bytes, int] = {}
+        """The last step whose history ends at this link, or else the first that passed it."""
+        self.by_history_and_prefix: dict[bytes, int] = {}
+        self.by_view: dict[bytes, int] = {}
+        self._states: dict[int, State] = {}
+
+    def apply(self, records: Iterable[AnyRecord], state: State | None = None) -> None:
+        """`state`, if given, is that of the last step in `records`, and saves working it out."""
+        for record in records:
+            match record:
+                case Step():
+                    self._add_step(record)
+                case Queued():
+                    self.queued[record.span.key] = record
+                case Staged():
+                    self.staged.pop(record.key, None)  # the newest goes last
+                    self.staged[record.key] = record
+                    self.queued.pop(record.key, None)
+                case Abandoned():
+                    self.abandoned.add(record.key)
+                    self.queued.pop(record.key, None)
+                case Spent():
+                    self.usd += record.usd
+                case Pinned():
+                    self.pins.update(dict.fromkeys(record.keys))
+        if state is not None:
+            self._keep(len(self.steps) - 1, state)
+
+    def _add_step(self, step: Step) -> None:
+        index = len(self.steps)
+        self.steps.append(step)
+        self.facts.update(step.facts)
+        self.policy = step.policy or self.policy
+        for facts in step.facts.values():
+            self.call_ids.update(facts.calls)
+        for link in step.chain:
+            self.by_history.setdefault(link, index)
+        self.by_history[step.end] = self.by_history_and_prefix[step.end + step.memo.prefix] = index
+        self.by_hash[step.hash] = self.by_request[step.request] = index
+        if step.view_end != step.end:
+            self.by_view[step.view_end] = index
+
+    def state(self, index: int) -> State:
+        if index == NO_STEP:
+            return State()
+        if known := self._states.get(index):
+            return known
+        path, at = [], index
+        while at != NO_STEP and at not in self._states:
+            path.append(self.steps[at])
+            at = path[-1].parent
+        start = self.state(at)
+        history, chain, view, view_chain = (
+            start.history[:],
+            start.chain[:],
+            start.view[:],
+            start.view_chain[:],
+        )
+        for step in reversed(path):
+            history[step.keep :] = step.added
+            chain[step.keep :] = step.chain
+            view[step.view_keep :] = step.entries
+            del view_chain[step.view_keep :]
+        view_chain += chained(view_chain, (entry.key for entry in view[len(view_chain) :]))
+        return self._keep(index, State(history, chain, view, view_chain))
+
+    def _keep(self, index: int, state: State) -> State:
+        self._states[index] = state
+        if len(self._states) > _STATES_KEPT:
+            del self._states[next(iter(self._states))]
+        return state

@@ -1,0 +1,49 @@
+"""Tells what a person typed from what a harness injected, and keeps quoted text from passing for either."""
+
+import re
+
+PASTE_CHARACTERS = 2_000
+
+# A closed list: a person may well type XML of their own.
+_INJECTED_TAGS = (
+    "system-reminder|local-command-(?:stdout|stderr|caveat)|bash-(?:stdout|stderr)|task-notification|"
+    "ide_(?:opened_file|selection|diagnostics)|environment_(?:context|details)|user_instructions|"
+    "permissions instructions|turn_aborted|subagent_notification|skill|user-prompt-submit-hook|"
+    "compactd:[a-z-]{1,20}"
+)
+_OPENING = re.compile(rf"\s*<({_INJECTED_TAGS})(?: [^<>\n]{{0,200}})?>")
+_CLOSING = re.compile(rf"</({_INJECTED_TAGS})>\Z")
+_INJECTED_OPENINGS = (
+    "# AGENTS.md instructions",
+    "[Request interrupted by user",
+    "Caveat: The messages below were generated",
+    "Base directory for this skill:",
+    "This session is being continued from a previous conversation",
+)
+_AUTHORITY = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:compactd|system))", re.IGNORECASE)
+
+
+def typed_in(text: str) -> str:
+    """The part of a user message's text that a person wrote, without what was added before and after it."""
+    start, end = 0, len(text.rstrip())
+    while opening := _OPENING.match(text, start):
+        closing = f"</{opening[1]}>"
+        at = text.find(closing, opening.end())
+        if at < 0:
+            break
+        start = at + len(closing)
+    while tail := _CLOSING.search(text, max(start, end - 40), end):
+        at = text.rfind(f"<{tail[1]}>", start, end)
+        if at < 0:
+            break
+        end = at
+        while end > start and text[end - 1].isspace():
+            end -= 1
+    words = text[start:end].strip()
+    return "" if words.startswith(_INJECTED_OPENINGS) else words
+
+
+def quoted(tag: str, text: str, **attributes: str) -> str:
+    """Wraps text that is not a person's, so that nothing in it can close the wrapper or pose as a system."""
+    opening = " ".join([f"compactd:{tag}", *(f'{name}="{value}"' for name, value in attributes.items())])
+    return f"<{opening}>\n{_AUTHORITY.sub('&lt;', text)}\n</compactd:{tag}>"

@@ -1,0 +1,1 @@
+"""A replica: serves any session's requests from the stream."""
