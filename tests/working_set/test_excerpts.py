@@ -90,7 +90,8 @@ def test_text_after_a_harness_omission_is_not_joined_to_text_before_it(session):
 
 
 def test_only_a_diff_of_the_working_tree_counts_as_the_file(session):
-    diff = f"diff --git a/tax.py b/tax.py\n--- a/tax.py\n+++ b/tax.py\n@@ -7,2 +7,2 @@\n {TAX[6]}\n-old\n+{TAX[7]}\n"
+    header = "diff --git a/tax.py b/tax.py\n--- a/tax.py\n+++ b/tax.py\n"
+    diff = f"{header}@@ -7,2 +7,2 @@\n {TAX[6]}\n-old\n+{TAX[7]}\n"
     session.run("git diff main..topic", diff)
     assert session.excerpts("tax.py") == []
     assert "=== tax.py in result of $ git diff main..topic [out0]" in session.text()
@@ -107,7 +108,7 @@ def test_lines_in_view_are_not_repeated(session):
     ]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 605])
 def test_excerpts_match_the_real_file_after_any_reads_and_edits(seed):
     chance, session, lines = random.Random(seed), Recording(), module("tax", 20)
     for step in range(25):

@@ -116,11 +116,8 @@ def test_a_megabyte_of_one_thing_stays_within_the_budget(session, unit):
     assert estimate(session.text(2_000)) <= 2_100
 
 
-WORDS = st.sampled_from(
-    "cat sed -n -i '1,2p' a.py / . .. * '' \" | && ; > cd git checkout stash pop -- diff rm cp mv echo <<A \n A".split(
-        " "
-    )
-)
+VOCABULARY = "cat sed -n -i 1,2p a.py / . .. * '' ' | && ; > cd git checkout stash pop -- diff rm cp mv <<A A"
+WORDS = st.sampled_from([*VOCABULARY.split(), "echo", "\n"])
 TEXTS = st.lists(WORDS, max_size=7).map(" ".join) | st.text(max_size=5)
 KEYS = st.sampled_from(
     ["command", "path", "old_string", "new_string", "content", "edits", "offset", "workdir"]

@@ -5,7 +5,7 @@ import shlex
 from itertools import islice
 from typing import Any, TypeGuard
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...tokens import estimate
@@ -45,6 +45,12 @@ class Call(Struct):
 
     is_mostly_input: bool = False
     """Whether the text that matters is what the agent wrote, rather than what came back."""
+    names: set[bytes] = field(default_factory=set)
+    """Those in its input."""
+
+    @property
+    def tokens(self) -> int:
+        return self.exchange.input_tokens + self.exchange.output_tokens
 
     @property
     def handle(self) -> str:

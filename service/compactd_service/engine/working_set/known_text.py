@@ -74,6 +74,7 @@ class KnownText:
             self._replace_everywhere(edit, source)
             return
         place = self._find(edit) if edit.old else None
+        unseen = place is None
         if place is None:
             run = self.see(Shown("", edit.old.split("\n")), source)
             text = "\n".join(run.lines)
@@ -85,7 +86,7 @@ class KnownText:
         grown = _splice(run, text, start, edit, source)
         old = edit.old.split("\n")
         for other in self.runs:
-            if other is not run and not (other.exact and run.exact):
+            if other is not run and (unseen or not (other.exact and run.exact)):
                 _trim(other, old)
         self.runs = [other for other in self.runs if other.lines]
         for other in self.runs if grown else ():

@@ -53,13 +53,12 @@ PASSAGE_WEIGHTS = PassageUse(-0.26, 0.61, 1.2, 0.4, 0.19, -0.95, 0.33, 0.79)
 
 
 class Ranking:
-    def __init__(
-        self, calls: list[Call], said: list[Said], files: Files, names: Names, called: list[set[bytes]]
-    ) -> None:
+    def __init__(self, calls: list[Call], said: list[Said], files: Files, names: Names) -> None:
         self._calls = calls
         self._requests = [event.round for event in said if event.by_person]
         self._discussed = names.within("\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:]))
-        self._called_often = {name for name, count in Counter(chain(*called)).items() if count > 1}
+        called = Counter(chain.from_iterable(call.names for call in calls))
+        self._called_often = {name for name, count in called.items() if count > 1}
         self._results = "\n".join(call.body[:4_000] for call in calls[-_RECENT_RESULTS:] if not call.effects)
         self._edited_kinds = {file.extension for file in files.by_path.values() if file.changed_by}
         self._worth: dict[bytes, float] = {}
@@ -97,7 +96,7 @@ class Ranking:
             call.is_mostly_input,
             sum(map(file.written.__contains__, lines)) / len(lines) if file and file.written else 0,
             file is not None and passage.source > file.last_change,
-            log1p(call.exchange.input_tokens + call.exchange.output_tokens),
+            log1p(call.tokens),
             log1p(min(passage.tokens / len(lines), _LONG_LINE) if self._edited_kinds else _USUAL_LINE),
             log1p(len(names & self._called_often)),
             log1p(fsum(map(self._worth.__getitem__, names & self._discussed))),
