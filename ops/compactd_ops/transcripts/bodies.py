@@ -4,13 +4,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from compactd._requests import evident_format, likely_format, messages_field
+from compactd.policy import FormatName
 from compactd_ops.transcripts.parsing import Log, Value
-from compactd_ops.transcripts.records import Call, Format, Json, Transcript
+from compactd_ops.transcripts.records import Call, Json, Transcript
 
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
-_CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
-_CHAT_ROLES = ("tool", "function", "developer")
 _ITEM_ENDINGS = ("_call", "_output", "reasoning", "compaction", "item_reference")
 
 
@@ -43,13 +42,13 @@ def read(value: Value, request: Json, name: str, log: Log) -> Transcript | None:
     body = log.convert(Value(value.line, request), _Body)
     if body is None:
         return None
-    history = body.messages or body.input
+    history = body.messages if messages_field(request) == "messages" else body.input
     if not history:
         log.problem("the request holds no messages", value.line)
         return None
     if isinstance(history, str):
         history = [{"role": "user", "content": history}]
-    format = _format_of(request, history) if body.messages else "responses"
+    format = evident_format(request, history) or likely_format(request, history[0])
     transcript = Transcript(name, log.source, format, request, [])
     request[transcript.history_key] = history = [_as_input(message, format, log) for message in history]
 
@@ -66,35 +65,15 @@ def by_model(message: Json) -> bool:
     return str(message.get("type")).endswith(("_call", "reasoning"))
 
 
-def _block_types(message: Json) -> list[Any]:
-    content = message.get("content")
-    blocks = content if isinstance(content, list) else []
-    return [block.get("type") for block in blocks if isinstance(block, dict)]
-
-
 def _is_responses_item(data: Any) -> bool:
     if not is_message(data):
         return False
-    return "role" not in data or "phase" in data or any(t in _RESPONSES_BLOCKS for t in _block_types(data))
+    blocks = data["content"] if isinstance(data.get("content"), list) else []
+    kinds = (block.get("type") for block in blocks if isinstance(block, dict))
+    return "role" not in data or "phase" in data or any(kind in _RESPONSES_BLOCKS for kind in kinds)
 
 
-def _format_of(request: Json, history: list[Json]) -> Format:
-    for message in history:
-        types = _block_types(message)
-        if any(kind in _ANTHROPIC_BLOCKS for kind in types):
-            return "anthropic"
-        if message.get("role") in _CHAT_ROLES or "tool_calls" in message:
-            return "chat"
-        if any(kind in _CHAT_BLOCKS for kind in types):
-            return "chat"
-    if "system" in request:
-        return "anthropic"
-    # What is left is plain text, which both accept unless a system message leads.
-    is_claude = "claude" in str(request.get("model")) and history[0].get("role") != "system"
-    return "anthropic" if is_claude else "chat"
-
-
-def _as_input(message: Json, format: Format, log: Log) -> Json:
+def _as_input(message: Json, format: FormatName, log: Log) -> Json:
     """Agents often log Anthropic's whole response, whose other fields a request may not hold."""
     if format == "responses" or not {"role", "content", "stop_reason"} <= message.keys():
         return message

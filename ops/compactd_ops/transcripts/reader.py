@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from compactd.errors import InvalidRequest
 from compactd_ops.transcripts import bodies, claude_code, codex
 from compactd_ops.transcripts.parsing import Log, Unreadable, Value, parse
 from compactd_ops.transcripts.records import Note, Reading, Transcript
@@ -21,6 +22,8 @@ def read(source: Source) -> Reading:
         reading.transcripts = _transcripts(list(parse(data, log)), printable(Path(source.name).name), log)
     except OSError as error:
         reading.problems.append(Note(log.source, error.strerror or str(error)))
+    except InvalidRequest as error:
+        reading.problems.append(Note(log.source, str(error)))
     except Unreadable as error:
         reading.problems.append(Note(log.source, error.text, error.line))
 
@@ -31,6 +34,7 @@ def read(source: Source) -> Reading:
     elif not reading.problems:
         log.note(f"passed over: {_NO_TRANSCRIPT}")
     for transcript in reading.transcripts:
+        transcript.id = transcript.id.encode(errors="replace").decode()
         _keep_time_moving_forward(transcript)
     return reading
 

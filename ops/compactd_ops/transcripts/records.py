@@ -1,10 +1,11 @@
 """What a file turns out to hold."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
-Format = Literal["anthropic", "chat", "responses"]
+from compactd.policy import FormatName
+
 Json = dict[str, Any]
 
 
@@ -42,7 +43,7 @@ class Transcript(Struct):
     id: str
     """The recorded session id, or else the file's name."""
     source: str
-    format: Format
+    format: FormatName
     request: Json
     """The whole history, also from before the harness's own compactions. Tool pairing is as recorded."""
     calls: list[Call]
@@ -57,10 +58,6 @@ class Transcript(Struct):
         history: list[Json] = self.request[self.history_key]
         return history
 
-    def request_at(self, call: Call) -> Json:
-        model = {"model": call.model} if call.model else {}
-        return {**self.request, **model, self.history_key: self.history[: call.length]}
-
 
 class Reading(Struct):
     """One source's transcripts. A source with problems may still yield what its other lines hold."""
@@ -70,3 +67,7 @@ class Reading(Struct):
     """Harmless: passed over on purpose."""
     problems: list[Note] = []
     """Unreadable input, which should fail a command."""
+
+    def about(self, transcript: Transcript, text: str) -> Note:
+        """A note that says which transcript it concerns, where the source holds several."""
+        return Note(transcript.source, f"{transcript.id}: {text}" if len(self.transcripts) > 1 else text)
