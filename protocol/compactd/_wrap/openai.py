@@ -55,6 +55,8 @@ def attach(session: Session | AsyncSession, client: Any, mode: Mode) -> Any:
 
         merged = {**(options.json_data or {}), **(options.extra_json or {})}
         body = {name: value for name, value in merged.items() if not isinstance(value, Omit | NotGiven)}
+        if format == "responses" and body.get("prompt") and not body.get("input"):
+            return await plain_request(cast_to, options, **how)  # a stored prompt alone has no history
         result = await exchange(session, mode, format, body, send)
         if isinstance(result, APIStatusError):
             raise result
