@@ -101,6 +101,8 @@ def test_a_broken_line_is_reported_and_the_others_are_read(tmp_path):
         (json.dumps({"messages": CHAT})[:-20], 1, "not valid JSON"),
         ('{"messages": [{"role": "user", "content": NaN}]}', 1, "NaN"),
         (b"\n\n\xff\xfe{}", 3, "UTF-8"),
+        ('{"input": "a", "top_p": 1e999}', 1, "finite"),
+        pytest.param('{"input": "a", "x": ' + "[" * 300 + "]" * 300 + "}", None, "200 levels", id="nested"),
         pytest.param("[" * 100_000, 1, "nested", id="deep"),
         pytest.param("prose\n" * 100_000, 21, "gave up", id="prose"),
     ],

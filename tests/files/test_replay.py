@@ -135,3 +135,10 @@ def test_the_page_charts_each_session_and_keeps_text_as_text(run, tmp_path):
     assert code == Exit.FAILED and page.count("<svg") == 2
     for tag in ("b", "script", "u", "em"):
         assert f"&lt;{tag}&gt;" in page and f"<{tag}>" not in page
+
+
+def test_a_recording_too_long_for_its_model_is_flagged(run, tmp_path):
+    path = save(tmp_path / "a.jsonl", coding_session(12).records)
+
+    assert "overstated" in run("replay", path, "--model", "gpt-4")[1]
+    assert "overstated" not in run("replay", path)[1]

@@ -1,5 +1,6 @@
 """What the commands that work on files share: their flags, their use of all cores, and safe writing."""
 
+import gc
 import os
 import signal
 import sys
@@ -84,6 +85,9 @@ def on_all_cores(work: Callable[[Source], T], sources: Sequence[Source], label: 
 def _start_worker(wait: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
     load_vocabulary(wait)
+    # Parsed JSON is a mass of objects with no cycles. Searching it for them took a seventh of the time.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def refuse_to_overwrite(sources: Iterable[Source], targets: Iterable[Path]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from compactd_ops.replay.results import Replayed, Score
+from compactd_service.models import model_named
 
 HEADINGS = ("Policy", "Tokens", "Peak", "Cost", "Saved", "Rewrites", "Lines missed", "Names missed")
 UNKNOWN = "-"
@@ -59,4 +60,14 @@ def footnotes(sessions: Sequence[Replayed], total: Score) -> list[str]:
             f"Cost leaves out {counted(len(unpriced), 'session')} on a model with no known price. "
             "--model prices them as another."
         )
+    if too_long := [session for session in sessions if _passes_window(session)]:
+        notes.append(
+            f"In {counted(len(too_long), 'session')} the history outgrows the model's window, so it cannot "
+            "have been sent as recorded and the saving is overstated."
+        )
     return notes
+
+
+def _passes_window(session: Replayed) -> bool:
+    model = model_named(session.model)
+    return model.known and session.scores[0].peak > model.window

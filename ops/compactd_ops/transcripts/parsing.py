@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from math import isfinite
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -40,7 +41,7 @@ class Log:
     def note(self, text: str, line: int | None = None) -> None:
         self.reading.notes.append(Note(self.source, text, line))
 
-    def problem(self, text: str, line: int) -> None:
+    def problem(self, text: str, line: int | None) -> None:
         if len(self.reading.problems) == MAX_PROBLEMS:
             raise Unreadable(f"gave up after {MAX_PROBLEMS} unreadable lines", line)
         self.reading.problems.append(Note(self.source, text, line))
@@ -61,12 +62,14 @@ class Log:
             return None
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON value")
+def _finite(number: str) -> float:
+    if not isfinite(value := float(number)):
+        raise ValueError(f"{number:.40} is not a finite number")
+    return value
 
 
 # msgspec refuses half a surrogate pair, which harnesses write whenever they cut an emoji in two.
-_DECODER = json.JSONDecoder(parse_constant=_refuse)
+_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 _START = re.compile(r"[^\s\ufeff]")  # files joined with `cat` keep their byte-order marks
 _SPANS_LINES = re.compile(r"[\[{](?:\s*?\n|[^\n]*\n[ \t]+\S)")
 

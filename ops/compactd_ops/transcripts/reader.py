@@ -1,8 +1,11 @@
 """Reads one source, in whichever format its content shows."""
 
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from compactd.errors import InvalidRequest
+from compactd.limits import NESTING, too_deep
 from compactd_ops.transcripts import bodies, claude_code, codex
 from compactd_ops.transcripts.parsing import Log, Unreadable, Value, parse
 from compactd_ops.transcripts.records import Note, Reading, Transcript
@@ -58,7 +61,21 @@ def _transcripts(values: list[Value], name: str, log: Log) -> list[Transcript]:
                 )
             else:
                 log.problem("not a request, unlike other lines", value.line)
-    return [transcript for transcript in found if transcript]
+    return [transcript for transcript in found if transcript and _is_shallow(transcript, log)]
+
+
+def _is_shallow(transcript: Transcript, log: Log) -> bool:
+    """Checked here so that no later walk through a transcript can run out of stack."""
+    level: list[Any] = [
+        transcript.request,
+        *(compaction.replacement for compaction in transcript.compactions),
+    ]
+    for _ in range(NESTING):
+        inside = chain.from_iterable(held.values() if isinstance(held, dict) else held for held in level)
+        if not (level := [value for value in inside if isinstance(value, dict | list)]):
+            return True
+    log.problem(str(too_deep("a request")), None)
+    return False
 
 
 def _read_lines_of_messages(values: list[Value], name: str, log: Log) -> Transcript | None:
