@@ -130,7 +130,8 @@ def _show(sessions: Sequence[Replayed]) -> None:
 def _show_scores(title: str, scores: Sequence[Score]) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="dim")
     for index, heading in enumerate(table.HEADINGS):
-        grid.add_column(heading, justify="right" if index else "left", overflow="fold")
+        stacked = heading.replace(" ", "\n")  # so that a row fits 80 columns
+        grid.add_column(stacked, justify="right" if index else "left", overflow="fold")
     for row in table.rows(scores):
         grid.add_row(*map(safe, row))
     print(f"{safe(title)}: {table.counted(scores[0].calls, 'call')}")
