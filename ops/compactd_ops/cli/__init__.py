@@ -12,6 +12,10 @@ from compactd_ops.cli.exits import Exit
 
 # Name: (module:attribute in this package, one line of help), in the order that `--help` lists them.
 COMMANDS = {
+    "demo": ("demo:demo", "Watch a generated agent outgrow its window. Needs no key."),
+    "up": ("services:up", "Run everything, on a private Redis unless given a URL."),
+    "serve": ("services:serve", "Run a replica of the service."),
+    "worker": ("services:worker", "Run a worker, which summarizes in the background."),
     "compact": ("compact:compact", "Compact transcript files. Needs no Redis."),
     "replay": ("replay:replay", "Show what a policy would have saved and lost. Needs no Redis."),
 }
