@@ -39,7 +39,7 @@ def redis_url(_spare_redis):
 
 @pytest.fixture(scope="session")
 def stack_url(tmp_path_factory):
-    """A Redis with two replicas and a worker that makes digests. Tests share it, each with its own sessions."""
+    """Two replicas and a worker that makes digests. Tests share it, each with its own sessions."""
     with (
         PrivateRedis(tmp_path_factory.mktemp("stack")) as redis,
         in_background(Replica(redis.url), Replica(redis.url), Worker(redis.url)),

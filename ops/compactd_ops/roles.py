@@ -1,4 +1,4 @@
-"""Runs replicas, workers and dashboards: in the foreground until a signal, or in the background for a while."""
+"""Runs replicas, workers and dashboards: in the foreground until a signal, or in the background."""
 
 import signal
 import sys

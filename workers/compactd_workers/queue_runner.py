@@ -47,6 +47,7 @@ class QueueRunner:
         self._arq.allow_pick_jobs = take
 
     async def run(self, log: Any) -> None:
+        self._arq.loop = asyncio.get_running_loop()  # arq takes whichever loop was current when it was made
         await persistently(self._poll, log)
 
     async def _poll(self) -> None:

@@ -59,9 +59,8 @@ class Screen:
         saved = 1 - ending.usd / ending.uncompacted_usd
         self.say(f"\n{ending.calls} calls and {ending.rewrites} rewrites cost ${ending.usd:.2f}.", "bold")
         self.say(f"That is {saved:.0%} less than the ${ending.uncompacted_usd:.2f} of never compacting.")
-        self.say(
-            f"\nThe rule from the first message is {'still verbatim in' if ending.rule_kept else 'MISSING from'} the view:"
-        )
+        state = "still verbatim in" if ending.rule_kept else "MISSING from"
+        self.say(f"\nThe rule from the first message is {state} the view:")
         self.say(f"  {ending.rule}", "cyan")
         state = "exactly as it was" if ending.recalled_exactly else "CHANGED"
         self.say(f'\nsession.recall("{ending.handle}") returns a result that left the view, {state}:')
