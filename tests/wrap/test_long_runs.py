@@ -37,8 +37,9 @@ async def test_an_openai_agent_makes_500_calls_through_the_service(provider, con
     provider.window, provider.script = WINDOW, Reader(500)
     reports = []
     with Client(stack_url, on_report=reports.append) as client:
-        gpt = client.session(f"long-{api}", Policy(window=WINDOW)).wrap(connect("OpenAI"))
-        await run_loop(gpt, api, provider.script, stream)
+        session = client.session(f"long-{api}", Policy(window=WINDOW))
+        await run_loop(session.wrap(connect("OpenAI")), api, provider.script, stream)
+        assert session.wait(10)
     assert_500_calls_went_well(provider)
     assert not any(report.degraded for report in reports)
 
