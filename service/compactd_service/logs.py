@@ -18,6 +18,18 @@ def configure(as_json: bool, level: int = logging.INFO) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
+    logging.basicConfig(handlers=[_LibraryLogs()], level=logging.WARNING, force=True)
+
+
+class _LibraryLogs(logging.Handler):
+    """Other libraries put requests and errors' messages into their arguments, so those are left out."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields: dict[str, object] = {"library": record.name}
+        if error := record.exc_info and record.exc_info[1]:
+            fields |= {"error": type(error).__name__, "where": where_raised(error)}
+        event = record.getMessage() if record.name.startswith("compactd") else str(record.msg)
+        structlog.get_logger().log(record.levelno, event.partition("\n")[0], **fields)
 
 
 def where_raised(error: BaseException) -> list[str]:

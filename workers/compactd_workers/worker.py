@@ -11,12 +11,14 @@ from arq import Retry, func
 from msgspec import convert
 
 from compactd.connection import connect_async
-from compactd.jobs import LIVE_QUEUE, SUMMARIZE, Job
+from compactd.jobs import SUMMARIZE, Job
 from compactd_service.engine.records import Abandoned
 from compactd_service.logs import where_raised
-from compactd_service.store import members
+from compactd_service.store import job_records, members
+from compactd_service.store.job_records import JobRecord
 from compactd_service.store.reconnect import REDIS_OPTIONS, REDIS_TROUBLE, persistently
 from compactd_service.store.sessions import Store
+from compactd_service.store.telemetry import Telemetry
 from compactd_service.tokens import load_vocabulary
 from compactd_workers.purse import PaidCalls, RedisPurse
 from compactd_workers.queue_runner import QueueRunner
@@ -28,6 +30,16 @@ _FINISH_SECONDS = 25  # within the 30 that orchestrators usually allow after SIG
 _VOCABULARY_WAIT_SECONDS = 5
 
 log = structlog.get_logger("compactd.worker")
+
+
+class _CountedPurse(RedisPurse):
+    def __init__(self, redis: Any, telemetry: Telemetry) -> None:
+        super().__init__(redis)
+        self._telemetry = telemetry
+
+    async def spend(self, namespace: str, usd: float) -> None:
+        self._telemetry.count("usd_summaries", usd)
+        await super().spend(namespace, usd)
 
 
 class Worker:
@@ -42,12 +54,13 @@ class Worker:
     ) -> None:
         self._redis = connect_async(url, **REDIS_OPTIONS)
         self._store = Store(self._redis)
-        self._summarizing = Summarizing(summarizer, RedisPurse(self._redis), daily_usd, breaker_pause)
-        self._queues = [
-            QueueRunner(self._redis, LIVE_QUEUE, [func(self._summarize, name=SUMMARIZE)], at_once)
-        ]
+        self._telemetry = Telemetry(self._redis)
+        purse = _CountedPurse(self._redis, self._telemetry)
+        self._summarizing = Summarizing(summarizer, purse, daily_usd, breaker_pause)
+        self._queues = [QueueRunner(self._redis, "live", [func(self._summarize, name=SUMMARIZE)], at_once)]
         self._member = members.new_member("worker")
         self._member.summarizer = summarizer.name if summarizer else ""
+        self._member.slots = at_once
         self._stopping = anyio.Event()
 
     def stop(self) -> None:
@@ -74,6 +87,7 @@ class Worker:
         finally:
             with anyio.move_on_after(1, shield=True), suppress(*REDIS_TROUBLE):
                 await members.leave(self._redis, self._member)
+                await self._telemetry.flush(self._member.seen)
             with anyio.CancelScope(shield=True):
                 if self._summarizing.summarizer:
                     await self._summarizing.summarizer.aclose()
@@ -91,9 +105,10 @@ class Worker:
         self._member.breaker = (
             "probing" if breaker.state == "open" and not breaker.retry_after else breaker.state
         )
-        self._member.busy = sum(len(queue.running) for queue in self._queues)
+        self._member.jobs = [job for queue in self._queues for job in queue.in_hand]
+        self._member.busy, self._member.stopping = len(self._member.jobs), self._stopping.is_set()
         self._member.vocabulary = load_vocabulary()
-        await members.beat(self._redis, self._member)
+        await self._telemetry.flush(await members.beat(self._redis, self._member))
 
     async def _summarize(self, ctx: dict[Any, Any], *args: Any, **_: Any) -> None:
         job, started = convert(args[0], Job), time.monotonic()
@@ -101,16 +116,35 @@ class Worker:
             result = await self._attempt(job, ctx["job_try"])
         except REDIS_TROUBLE:
             raise Retry(defer=members.BEAT_SECONDS) from None
+        seconds = time.monotonic() - started
+        with suppress(*REDIS_TROUBLE):  # the work is done, and is not worth repeating for its record
+            await self._record(job, ctx["job_try"], result, seconds)
         log.info(
             "job_finished",
             job=job.id,
             outcome=result.outcome,
             error=result.error,
             usd=result.usd,
-            seconds=round(time.monotonic() - started, 3),
+            seconds=round(seconds, 3),
         )
         if result.outcome == "retry":
             raise Retry(defer=result.retry_in)
+
+    async def _record(self, job: Job, attempt: int, result: Result, seconds: float) -> None:
+        now = await members.redis_time(self._redis)
+        record = JobRecord(
+            job, result.outcome, now, result.error, attempt, seconds, result.usd, self._member.id
+        )
+        self._telemetry.count(f"jobs:{record.ending or 'retried'}")
+        self._telemetry.count("job_seconds", seconds)
+        if (
+            attempt > 1
+            and (before := (await job_records.load(self._redis, [job.id]))[0])
+            and not before.ending
+        ):
+            record.seconds += before.seconds
+            record.usd += before.usd
+        await job_records.save(self._redis, record)
 
     async def _attempt(self, job: Job, attempt: int) -> Result:
         stored = self._store.open(job.namespace, job.session)

@@ -8,10 +8,19 @@ from msgspec import Struct, json
 from redis.asyncio import Redis
 
 from compactd_service.store import keys
+from compactd_service.store.queues import QueueName, is_paused
 
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 10.0
 _FORGOTTEN_SECONDS = 3_600.0
+
+
+class InHand(Struct, frozen=True):
+    """A job that a worker is running."""
+
+    queue: QueueName
+    id: str
+    seconds: float
 
 
 class Member(Struct, kw_only=True):
@@ -24,6 +33,10 @@ class Member(Struct, kw_only=True):
     vocabulary: bool = False
     summarizer: str = ""
     breaker: str = "closed"
+    slots: int = 0
+    """Jobs at once, for each queue."""
+    jobs: list[InHand] = []
+    stopping: bool = False
 
     def is_alive(self, now: float) -> bool:
         return now - self.seen < SILENT_SECONDS
@@ -59,4 +72,6 @@ async def members(redis: Any, now: float) -> list[Member]:
 
 
 async def has_model(redis: Redis, now: float) -> bool:
-    return any(m.summarizer and m.breaker != "open" and m.is_alive(now) for m in await members(redis, now))
+    """Whether a summary is worth waiting for."""
+    ready = [m.summarizer and m.breaker != "open" and m.is_alive(now) for m in await members(redis, now)]
+    return any(ready) and not await is_paused(redis, "live")
