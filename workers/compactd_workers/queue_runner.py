@@ -91,7 +91,8 @@ class QueueRunner:
 
     async def renew_leases(self) -> None:
         """Also stops the jobs that were cancelled, which are those no longer in the queue."""
-        pipeline, tasks = self._redis.pipeline(transaction=False), dict(self._arq.job_tasks)
+        pipeline: Any = self._redis.pipeline(transaction=False)
+        tasks = dict(self._arq.job_tasks)
         for id in tasks:
             pipeline.expire(in_progress_key_prefix + id, LEASE_SECONDS).zscore(QUEUES[self._queue], id)
         for task, score in zip(tasks.values(), (await pipeline.execute())[1::2], strict=True):

@@ -20,6 +20,7 @@ from compactd_service.store.reconnect import REDIS_OPTIONS, REDIS_TROUBLE, persi
 from compactd_service.store.sessions import Store
 from compactd_service.store.telemetry import Telemetry
 from compactd_service.tokens import load_vocabulary
+from compactd_workers.batch import batch_functions
 from compactd_workers.purse import PaidCalls, RedisPurse
 from compactd_workers.queue_runner import QueueRunner
 from compactd_workers.summarizers import Summarizer
@@ -57,7 +58,11 @@ class Worker:
         self._telemetry = Telemetry(self._redis)
         purse = _CountedPurse(self._redis, self._telemetry)
         self._summarizing = Summarizing(summarizer, purse, daily_usd, breaker_pause)
-        self._queues = [QueueRunner(self._redis, "live", [func(self._summarize, name=SUMMARIZE)], at_once)]
+        self._queues = [
+            QueueRunner(self._redis, "live", [func(self._summarize, name=SUMMARIZE)], at_once),
+            # Slots of its own, so that batch work never delays a live session's job.
+            QueueRunner(self._redis, "batch", batch_functions(self._store, self._summarizing), at_once),
+        ]
         self._member = members.new_member("worker")
         self._member.summarizer = summarizer.name if summarizer else ""
         self._member.slots = at_once
