@@ -1,5 +1,6 @@
 """Runs replicas, workers and dashboards: in the foreground until a signal, or in the background."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from compactd.errors import InvalidSetting, Unavailable
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _OLDEST_REDIS = 7
 _SWITCH_SECONDS = 0.0005  # how long a rewrite in a thread may hold up the calls that only append
+_GC_THRESHOLDS = (20_000, 20, 50)  # a full collection walks every hot session, and requests wait for it
 _LOOP = {"use_uvloop": find_spec("uvloop") is not None}
 
 
@@ -59,6 +61,8 @@ def run_until_signalled(roles: Sequence[Role], started: Callable[[], None] = lam
                 started()
             everything.cancel_scope.cancel()
 
+    gc.freeze()
+    gc.set_threshold(*_GC_THRESHOLDS)
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         anyio.run(main, backend_options=_LOOP)

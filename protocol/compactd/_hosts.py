@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from compactd._snapshots import Memories
-from compactd.connection import IN_PROCESS
 from compactd.errors import InvalidSetting, Unavailable
 from compactd.report import Report
+from compactd.wire import IN_PROCESS
 
 if TYPE_CHECKING:
     from compactd_workers.host import Host

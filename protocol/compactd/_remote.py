@@ -1,11 +1,15 @@
-"""One round trip to the service: a request into the stream, a reply out of its own list."""
+"""One round trip to the service: a request into the stream, a reply out of its own list.
 
+It speaks on a pooled connection directly, since a pipeline's bookkeeping costs as much as the round trip.
+"""
+
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import anyio
+from hiredis import pack_command
 from msgspec import DecodeError
 from redis import RedisError
 
@@ -15,10 +19,10 @@ from compactd.errors import Unavailable
 from compactd.limits import QUEUED_REQUESTS
 
 # Two attempts fit in the two seconds that an agent may be kept waiting. The second finds another replica.
+_ATTEMPTS = 2
 _BLOCK_SECONDS = 0.75
 _ATTEMPT_SECONDS = 0.9
-_TIMEOUTS = {"socket_timeout": _ATTEMPT_SECONDS, "socket_connect_timeout": _ATTEMPT_SECONDS}
-_ATTEMPTS = 2
+_TROUBLE = (RedisError, OSError, DecodeError)
 
 
 class _Exchange:
@@ -30,45 +34,40 @@ class _Exchange:
         self._problem = "no replica answered"
         self.unread: list[bytes] = []
 
-    def attempts(self, redis: Any) -> Iterator[Any]:
+    def attempts(self) -> Iterator[list[bytes]]:
         for _ in range(_ATTEMPTS):
             left = self._deadline - time.monotonic()
             if left < _ATTEMPT_SECONDS:
                 return
             fields = ("v", wire.VERSION, "id", self._id, "ms", int(left * 1000), "m", self._body)
-            pipeline = redis.pipeline(transaction=False)
-            pipeline.execute_command("XADD", wire.STREAM, "MAXLEN", "~", QUEUED_REQUESTS, "*", *fields)
-            pipeline.execute_command("BLPOP", wire.REPLY_PREFIX + self._id, _BLOCK_SECONDS)
-            yield pipeline
+            add = pack_command(("XADD", wire.STREAM, "MAXLEN", "~", QUEUED_REQUESTS, "*", *fields))
+            yield [add + pack_command(("BLPOP", wire.REPLY_PREFIX + self._id, _BLOCK_SECONDS))]
 
-    def read(self, results: list[Any]) -> wire.Reply | None:
-        entry, popped = results
+    def read(self, entry: bytes, popped: Any) -> wire.Reply | None:
         if popped is None:
             self.unread.append(entry)
             return None
         return wire.decode_reply(popped[1])
 
     def failed(self, error: Exception) -> None:
-        self._problem = f"{type(error).__name__}: {str(error).rpartition('caused error: ')[2]:.200}"
+        self._problem = f"{type(error).__name__}: {error!s:.200}"
         self.unread.clear()  # Redis itself is in trouble, and tidying would only wait again
 
     def outage(self) -> Unavailable:
         return Unavailable(f"the service at {displayed(self._url)} is unavailable ({self._problem})")
 
 
-_TROUBLE = (RedisError, OSError, DecodeError)
-
-
 class Remote:
     def __init__(self, url: str) -> None:
         self._url = url
-        self._redis = connect(url, **_TIMEOUTS)
+        self._redis = connect(url, socket_timeout=_ATTEMPT_SECONDS, socket_connect_timeout=_ATTEMPT_SECONDS)
+        self._pool: Any = self._redis.connection_pool
 
     def call(self, request: wire.Request, deadline: float) -> wire.Reply:
         exchange = _Exchange(self._url, request, deadline)
-        for pipeline in exchange.attempts(self._redis):
+        for commands in exchange.attempts():
             try:
-                if (reply := exchange.read(pipeline.execute())) is not None:
+                if (reply := exchange.read(*self._attempt(commands))) is not None:
                     return reply
             except _TROUBLE as error:
                 exchange.failed(error)
@@ -77,28 +76,64 @@ class Remote:
                 self._redis.xdel(wire.STREAM, *exchange.unread)
         raise exchange.outage()
 
+    def _attempt(self, commands: list[bytes]) -> tuple[bytes, Any]:
+        connection = self._pool.get_connection()
+        try:
+            connection.send_packed_command(commands)
+            return connection.read_response(), connection.read_response()
+        except BaseException:
+            connection.disconnect()  # or its next user would read this call's reply
+            raise
+        finally:
+            self._pool.release(connection)
+
     def close(self) -> None:
-        self._redis.connection_pool.disconnect()
+        self._pool.disconnect()
 
 
 class AsyncRemote:
     def __init__(self, url: str) -> None:
         self._url = url
-        self._redis = connect_async(url)
+        self._open(None)
+
+    def _open(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._loop = loop
+        self._redis = connect_async(self._url, socket_timeout=None)  # one timeout for the attempt costs less
+        self._pool: Any = self._redis.connection_pool
+        self._idle: list[Any] = []
+        """Kept back from the pool, which checks each connection that it hands out under one lock."""
 
     async def call(self, request: wire.Request, deadline: float) -> wire.Reply:
+        if (loop := asyncio.get_running_loop()) is not self._loop:  # as after a fork, or a second asyncio.run
+            self._open(loop)
         exchange = _Exchange(self._url, request, deadline)
-        for pipeline in exchange.attempts(self._redis):
+        for commands in exchange.attempts():
             try:
-                with anyio.fail_after(_ATTEMPT_SECONDS):
-                    if (reply := exchange.read(await pipeline.execute())) is not None:
+                async with asyncio.timeout(_ATTEMPT_SECONDS):
+                    if (reply := exchange.read(*await self._attempt(commands))) is not None:
                         return reply
             except _TROUBLE as error:
                 exchange.failed(error)
         if exchange.unread:
-            with suppress(*_TROUBLE), anyio.move_on_after(deadline - time.monotonic()):
-                await self._redis.xdel(wire.STREAM, *exchange.unread)
+            with suppress(*_TROUBLE):
+                await asyncio.wait_for(
+                    self._redis.xdel(wire.STREAM, *exchange.unread), deadline - time.monotonic()
+                )
         raise exchange.outage()
 
+    async def _attempt(self, commands: list[bytes]) -> tuple[bytes, Any]:
+        connection = self._idle.pop() if self._idle else await self._pool.get_connection()
+        try:
+            await connection.send_packed_command(commands)
+            return await connection.read_response(), await connection.read_response()
+        except BaseException as error:
+            # Or its next user would read this call's reply. If Redis closed it, it closed the others too.
+            for broken in [connection, *(self._idle if isinstance(error, _TROUBLE) else ())]:
+                await broken.disconnect(nowait=True)
+            raise
+        finally:
+            self._idle.append(connection)
+
     async def close(self) -> None:
-        await self._redis.connection_pool.disconnect()
+        if asyncio.get_running_loop() is self._loop:
+            await self._pool.disconnect()

@@ -1,6 +1,7 @@
 """What a client remembers of its last requests, so that it can find the change in the next one."""
 
 import threading
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import compress, count
 from operator import ne
@@ -25,8 +26,8 @@ class Copy(Struct, frozen=True):
     """A history as the client last saw it."""
 
     messages: list[Any] = []
-    sizes: list[int] = []
-    size: int = 0
+    ends: "array[int]" = array("q", [0])
+    """The bytes of JSON in the first 0, 1, 2... messages."""
     marks: dict[int, list[Any]] = {}
     mended: dict[int, Any] = {}
     """Replacements for messages that held a lone surrogate."""
@@ -55,20 +56,20 @@ class Snapshot(Struct):
         lacking = dict(zip(history, bodies, strict=True))
         for key in known:
             lacking.pop(key, None)
-        return Adopt(history, list(lacking.values()), self.view.items, self.frame_json, self.memo)
+        return Adopt(history, list(lacking.values()), self.view.items(), self.frame_json, self.memo)
 
     def behind(self, messages: Sequence[Any], field: str) -> list[Any] | None:
         """If `messages` begin with this view, because the caller stored it: the history that they mean."""
-        items, originals = self.view.items, self.history.messages
-        if len(messages) < len(items) or not any(run.written for run in self.view.runs):
+        length_of_view, originals = len(self.view.hidden), self.history.messages
+        if len(messages) < length_of_view or not any(run.written for run in self.view.runs):
             return None
-        if _shared(self.view.render(originals), messages, field)[0] < len(items):
+        if _shared(self.view.render(originals), messages, field)[0] < length_of_view:
             return None
         history = originals[:]
         for position, source, length, written in self.view.runs:
             if not written:
                 history[source : source + length] = messages[position : position + length]
-        history += messages[len(items) :]
+        history += messages[length_of_view:]
         return history
 
 
@@ -108,8 +109,7 @@ def find_change(
 def change_from(
     before: Copy, keep: int, restyled: dict[int, Any], messages: Sequence[Any], field: str
 ) -> Change:
-    copies, sizes = before.messages[:keep], before.sizes[:keep]
-    size = before.size - sum(before.sizes[keep:])
+    copies, ends = before.messages[:keep], before.ends[: keep + 1]
     marks = {index: found for index, found in before.marks.items() if index < keep and index not in restyled}
     mended = {index: message for index, message in before.mended.items() if index < keep}
     for index, copy in restyled.items():
@@ -122,15 +122,14 @@ def change_from(
     for index in range(keep, len(messages)):
         copy, body, was_mended = capture(messages[index], f"{field}[{index}]")
         copies.append(copy)
-        sizes.append(len(body))
+        ends.append(ends[-1] + len(body))
         added.append(body)
-        size += len(body)
         if b'"cache_control"' in body and (found := marks_in(copy)):
             marks[index] = found
         if was_mended:
             mended[index] = json.decode(body)
-    check_history(len(copies), size)
-    return Change(keep, added, Copy(copies, sizes, size, marks, mended))
+    check_history(len(copies), ends[-1])
+    return Change(keep, added, Copy(copies, ends, marks, mended))
 
 
 class Memory(Struct, frozen=True):
@@ -145,7 +144,9 @@ class Memory(Struct, frozen=True):
 
     def size(self) -> int:
         histories = (snapshot.history for snapshot in self.snapshots)
-        held = sum(history.size + _MESSAGE_OVERHEAD_BYTES * len(history.messages) for history in histories)
+        held = sum(
+            history.ends[-1] + _MESSAGE_OVERHEAD_BYTES * len(history.messages) for history in histories
+        )
         return min(held + 2_000, CACHE_BYTES)
 
 

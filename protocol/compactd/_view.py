@@ -1,5 +1,6 @@
 """The client's copy of a view, and how it becomes the messages of a request."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,16 +35,19 @@ class Run(NamedTuple):
 
 
 class View(NamedTuple):
-    items: list[Item]
     runs: list[Run]
+    hidden: "array[int]"
+    """For each item. An array is copied without touching an object for each."""
 
     def patched(self, patch: Patch) -> "View":
         runs = self.runs[:]
         while runs and runs[-1].position >= patch.keep:
             runs.pop()
-        if runs:
+        if runs and patch.keep < len(self.hidden):
             runs[-1] = runs[-1]._replace(length=patch.keep - runs[-1].position)
+        hidden = self.hidden[: patch.keep]
         for position, item in enumerate(patch.items, patch.keep):
+            hidden.append(item.hidden)
             last = runs[-1] if runs else None
             if item.json is not None:
                 runs.append(Run(position, item.source, 1, Written(item.json)))
@@ -51,7 +55,14 @@ class View(NamedTuple):
                 runs[-1] = Run(last.position, last.source, last.length + 1, None)
             else:
                 runs.append(Run(position, item.source, 1, None))
-        return View(self.items[: patch.keep] + patch.items, runs)
+        return View(runs, hidden)
+
+    def items(self) -> list[Item]:
+        return [
+            Item(source + i, json.encode(written.pristine) if written else None, self.hidden[position + i])
+            for position, source, length, written in self.runs
+            for i in range(length)
+        ]
 
     def render(self, history: Sequence[Any]) -> list[Any]:
         messages: list[Any] = []
@@ -59,7 +70,11 @@ class View(NamedTuple):
             if written:
                 messages.append(written.lend())
             else:
-                messages += history[source : source + length]
+                stretch = history[source : source + length]
+                if messages or type(stretch) is not list:
+                    messages += stretch
+                else:
+                    messages = stretch
         return messages
 
     def place_marks(
@@ -73,10 +88,11 @@ class View(NamedTuple):
         """Moves the caller's marks onto edited messages, and marks what the next rewrite will keep."""
         placed: dict[int, list[Any]] = {}
         for source, marks in callers.items():
-            position = self._position_of(source)
-            if position is None:
+            run = next((r for r in reversed(self.runs) if r.source <= source < r.source + r.length), None)
+            if run is None:
                 continue
-            if self.items[position].json is not None:
+            position = run.position + source - run.source
+            if run.written:
                 marks = marks[-1:]
                 messages[position] = marked(messages[position], marks[0])
             placed[position] = marks
@@ -88,11 +104,5 @@ class View(NamedTuple):
             mark = {"type": "ephemeral", "ttl": "1h"} if is_long(later[0]) else {"type": "ephemeral"}
             messages[ours[0]] = marked(messages[ours[0]], mark, ours[1])
 
-    def _position_of(self, source: int) -> int | None:
-        for run in reversed(self.runs):
-            if run.source <= source < run.source + run.length:
-                return run.position + source - run.source
-        return None
 
-
-EMPTY_VIEW = View([], [])
+EMPTY_VIEW = View([], array("q"))

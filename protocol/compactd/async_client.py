@@ -9,7 +9,6 @@ from compactd import wire
 from compactd._flows import Flow, Flows, Outcome
 from compactd._hosts import Hosts, OnReport, Summarizer
 from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
-from compactd._remote import AsyncRemote
 from compactd.errors import Unavailable
 from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
@@ -21,7 +20,7 @@ T = TypeVar("T")
 
 
 class AsyncClient:
-    """`Client` for asyncio. Its connections belong to the event loop that first uses them."""
+    """`Client` for asyncio. Use it from one event loop at a time."""
 
     def __init__(
         self,
@@ -31,7 +30,11 @@ class AsyncClient:
         on_report: OnReport | None = None,
     ) -> None:
         self._hosts = Hosts(url, summarizer, on_report)
-        self._remote = None if self._hosts.url is None else AsyncRemote(self._hosts.url)
+        self._remote = None
+        if self._hosts.url is not None:
+            from compactd._remote import AsyncRemote
+
+            self._remote = AsyncRemote(self._hosts.url)
 
     def session(
         self, id: str, policy: Policy | None = None, *, namespace: str = wire.DEFAULT_NAMESPACE

@@ -7,7 +7,6 @@ from compactd import wire
 from compactd._flows import Flow, Flows, Outcome
 from compactd._hosts import Hosts, OnReport, Summarizer
 from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
-from compactd._remote import Remote
 from compactd.errors import Unavailable
 from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
@@ -34,7 +33,11 @@ class Client:
         on_report: OnReport | None = None,
     ) -> None:
         self._hosts = Hosts(url, summarizer, on_report)
-        self._remote = None if self._hosts.url is None else Remote(self._hosts.url)
+        self._remote = None
+        if self._hosts.url is not None:
+            from compactd._remote import Remote  # redis is most of the time that an import would take
+
+            self._remote = Remote(self._hosts.url)
 
     def session(
         self, id: str, policy: Policy | None = None, *, namespace: str = wire.DEFAULT_NAMESPACE

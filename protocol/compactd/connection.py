@@ -12,7 +12,6 @@ from redis.retry import Retry
 
 from compactd.errors import InvalidSetting
 
-IN_PROCESS = "memory://"
 _SENTINEL_PORT = 26379
 
 

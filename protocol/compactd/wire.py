@@ -12,6 +12,7 @@ from compactd.report import Hit, Report
 VERSION = 1
 STREAM = "compactd:requests"
 REPLY_PREFIX = "compactd:reply:"
+IN_PROCESS = "memory://"
 DEFAULT_NAMESPACE = "default"
 
 

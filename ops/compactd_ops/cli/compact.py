@@ -9,9 +9,9 @@ from cyclopts import Parameter
 from msgspec import Raw, Struct
 
 from compactd import Client, Policy
-from compactd.connection import IN_PROCESS
 from compactd.errors import CompactdError
 from compactd.report import Report
+from compactd.wire import IN_PROCESS
 from compactd_ops.cli import files
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Ceiling, Json

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from compactd import Client, Policy
 from compactd._requests import usage_of
-from compactd.connection import IN_PROCESS
 from compactd.errors import CompactdError
 from compactd.marks import MARK
+from compactd.wire import IN_PROCESS
 from compactd_ops.replay.billing import Bill, uses_long_cache
 from compactd_ops.replay.quotes import missed, quotes_by_call, reply_in, text_of
 from compactd_ops.replay.results import AS_RECORDED, Score

@@ -50,6 +50,7 @@ class Branch:
         self.history, self.chain, self.view = state.history, state.chain, state.view
         self._view_chain = state.view_chain
         self._keep, self._view_keep = len(self.history), len(self.view)
+        self.parent_view_length = len(self.view)
         if parent == NO_STEP:
             self.memo, self.size, self.history_size = Memo(call), Size(), Size()
         else:
@@ -107,13 +108,14 @@ class Branch:
             self.history, self.chain, self._keep = self.history[:length], self.chain[:length], length
             self.memo.planned = min(self.memo.planned, length)
 
-    def extend_history(self, history: list[bytes], chain: list[bytes]) -> None:
-        for key in history[len(self.history) :]:
+    def extend_history(self, keys: list[bytes], links: list[bytes]) -> None:
+        for key in keys:
             self.history_size = self.history_size.plus(self.desk.facts(key).size)
-        self.history, self.chain = history, chain
+        self.history += keys
+        self.chain += links
 
     def append(self, entries: list[Entry]) -> None:
-        self.view = self.view + entries
+        self.view += entries
         self._measure(entries, 1)
 
     def _measure(self, entries: list[Entry], sign: int) -> None:
@@ -140,6 +142,8 @@ class Branch:
         return unchanged
 
     def extends_parent(self) -> bool:
+        if self._view_keep == self.parent_view_length:
+            return True
         before = self.desk.session.state(self.parent).view
         return self.view[self._view_keep : len(before)] == before[self._view_keep :]
 
@@ -163,7 +167,12 @@ class Branch:
         )
 
     def state(self) -> State:
-        kept = self._view_chain[: self._view_keep]
+        """Asked once, when the view is final."""
+        kept = (
+            self._view_chain
+            if self._view_keep == len(self._view_chain)
+            else self._view_chain[: self._view_keep]
+        )
         kept += chained(kept, (entry.key for entry in self.view[self._view_keep :]))
         return State(self.history, self.chain, self.view, kept)
 

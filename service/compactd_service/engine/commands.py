@@ -15,7 +15,7 @@ from compactd_service.engine.desk import Desk, Fetch
 from compactd_service.engine.due import is_cold, rewrite_if_due
 from compactd_service.engine.planning import plan
 from compactd_service.engine.records import NOTE, AnyRecord, Entry, Memo, Pinned, Queued, Step
-from compactd_service.engine.resume import longest_known, resume, stored_view
+from compactd_service.engine.resume import Spliced, longest_known, resume, stored_view
 from compactd_service.engine.session import NO_STEP, Session, State, chained
 
 _PROVIDER_CLEARS_FROM = 0.7  # of the ceiling
@@ -100,10 +100,9 @@ class _Run:
             raise InvalidRequest(
                 f"keep must be from 0 to {len(base.history)}, and leave at least one message"
             )
-        added = desk.receive(command.added, command.keep)
-        history, chain = base.history[: command.keep], base.chain[: command.keep]
-        chain += chained(chain, added)
-        history += added
+        added = desk.receive(command.added, command.keep, self._request.usage)
+        history = Spliced(base.history, command.keep, added)
+        chain = Spliced(base.chain, command.keep, chained(base.chain[command.keep - 1 : command.keep], added))
         if command.frame is None and self._base != NO_STEP:
             frame, prefix = session.steps[self._base].memo.frame, session.steps[self._base].memo.prefix
         else:
@@ -120,7 +119,7 @@ class _Run:
         branch.observe(usage)
         branch.set_call(command.call, frame, prefix)
         branch.cut(kept)
-        branch.extend_history(history, chain)
+        branch.extend_history(history.after(kept), chain.after(kept))
         budget = branch.budget()
         append(branch, kept, budget.target, continues and branch.memo.sent, usage)
         if not branch.view:
@@ -166,11 +165,11 @@ class _Run:
         view = [self._adopted(desk, item, history) for item in command.items]
         memo.frame = desk.receive_frame(command.frame)[0]
         chain = chained([], history)
-        known = longest_known(session, chain)
+        known = longest_known(session, Spliced([], 0, chain))
         parent = session.by_history[chain[known - 1]] if known else NO_STEP
         branch = Branch(desk, self._request.policy, parent, memo.call)
         branch.cut(known)
-        branch.extend_history(history, chain)
+        branch.extend_history(history[known:], chain[known:])
         shared, planned = len(branch.view), branch.memo.planned
         is_rewrite = branch.replace_view(view) < shared or memo.collapsed > branch.memo.collapsed
         branch.memo = replace(memo, pins=0, planned=min(planned, memo.planned))

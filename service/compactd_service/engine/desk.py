@@ -9,7 +9,7 @@ from compactd import limits
 from compactd.errors import InvalidRequest
 from compactd.fingerprint import fingerprint, hashed
 from compactd.marks import Message, blocks_of, unmarked
-from compactd.wire import Call
+from compactd.wire import Call, Usage
 from compactd_service import tokens
 from compactd_service.engine.media import media_tokens
 from compactd_service.engine.records import Facts, Size
@@ -24,6 +24,9 @@ Fetch = Callable[[Sequence[bytes]], Sequence[bytes]]
 
 PART_TOKENS = 4  # the framing of a block
 _EXACTLY_COUNTED_BYTES = 2 * 2**20  # of one request, newest first; older text is about to leave anyway
+# An addition of about a twentieth to a view that the provider has just counted is only estimated. That is
+# several times quicker, moves the size by a percent at worst, and the next report corrects it.
+_SLIGHT_BYTES_PER_TOKEN, _SLIGHT_BYTES = 0.2, 16_000
 _ENCRYPTED_CHARACTERS_PER_TOKEN = 5
 
 
@@ -63,13 +66,14 @@ class Desk:
     def parts(self, key: bytes) -> list[Part]:
         return self.read(key)[1]
 
-    def receive(self, bodies: Sequence[bytes], first_index: int) -> list[bytes]:
+    def receive(self, bodies: Sequence[bytes], first_index: int, usage: Usage | None = None) -> list[bytes]:
         """Checks and counts the caller's new messages, and returns their keys."""
         keys, left = [], sum(map(len, bodies))
         limits.check_history(first_index + len(bodies), left)
+        is_slight = usage is not None and left <= min(usage.prompt * _SLIGHT_BYTES_PER_TOKEN, _SLIGHT_BYTES)
         for index, body in enumerate(bodies, first_index):
             left -= len(body)
-            count = tokens.count if left < _EXACTLY_COUNTED_BYTES else tokens.estimate
+            count = tokens.estimate if is_slight or left > _EXACTLY_COUNTED_BYTES else tokens.count
             try:
                 message, body = _decoded(body)
                 keys.append(self._add(message, body, None, count))
@@ -124,27 +128,25 @@ class Desk:
             if counts is None or len(counts) != len(parts):
                 counts = [part_tokens(part, count) for part in parts]
             self.new_facts[key] = self._describe(role, parts, counts, len(body))
+            self.new_facts[key].flawed = self.format.mended(message) is not message
             self.new_bodies[key] = body
         self._bodies.setdefault(key, body)
         self._read.setdefault(key, (message, parts))
         return key
 
     def _describe(self, role: Role, parts: list[Part], counts: Sequence[int], length: int) -> Facts:
-        facts = Facts(role, Size(), tuple(counts), self.now, flawed=not parts)
+        facts = Facts(role, Size(), tuple(counts), self.now)
         calls, results = [], []
-        media = images = others = 0
+        media = images = 0
         for part, count in zip(parts, counts, strict=True):
             kind = part.kind
             if kind is Kind.RESULT:
                 results.append(part.call_id)
                 facts.longest = max(facts.longest, len(part.text))
-                facts.flawed |= others > 0
             else:
-                others += 1
                 if kind is Kind.CALL:
                     calls.append(part)
                 elif kind is Kind.TEXT:
-                    facts.flawed |= not part.text or part.text.isspace()
                     if role is Role.USER and (words := typed_in(part.text)):
                         facts.typed += 1 + count * len(words) // len(part.text)
                 elif kind is Kind.THINKING:
@@ -196,6 +198,16 @@ def flattened(value: Any) -> str:
     return "\n".join(pieces)
 
 
+def _is_too_deep(values: Iterable[Any], levels: int) -> bool:
+    for value in values:
+        kind = type(value)
+        if (kind is dict or kind is list) and (
+            not levels or _is_too_deep(value.values() if kind is dict else value, levels - 1)
+        ):
+            return True
+    return False
+
+
 def _decoded(body: bytes) -> tuple[Any, bytes]:
     """A message and its JSON, both without cache marks."""
     try:
@@ -204,15 +216,7 @@ def _decoded(body: bytes) -> tuple[Any, bytes]:
         raise InvalidRequest(f" is not JSON: {error}") from None
     except RecursionError:
         raise limits.too_deep("") from None
-    level = [message]
-    for _ in range(limits.NESTING + 1):
-        inner = (
-            item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)
-        )
-        level = [child for children in inner for child in children if type(child) in (dict, list)]
-        if not level:
-            break
-    else:
+    if _is_too_deep([message], limits.NESTING):
         raise limits.too_deep("")
     if b'"cache_control"' in body or b'"prompt_cache_breakpoint"' in body:
         message = unmarked(message)

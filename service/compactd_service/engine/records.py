@@ -51,7 +51,7 @@ class Facts(Struct, array_like=True, omit_defaults=True, gc=False):
     longest: int = 0
     """Characters in its longest result."""
     flawed: bool = False
-    """It is empty, holds blank text, or has text before a result."""
+    """The provider would refuse its form, as for blank text or text before a result."""
     essential: bool = False
     opens: tuple[str, ...] = ()
     """Ids of calls that it leaves open: interim results, and calls that the provider runs."""
@@ -131,6 +131,10 @@ class Step(Record):
     @property
     def length(self) -> int:
         return self.keep + len(self.added)
+
+    @property
+    def view_length(self) -> int:
+        return self.view_keep + len(self.entries)
 
 
 class Queued(Record):

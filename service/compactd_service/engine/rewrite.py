@@ -120,7 +120,7 @@ def unbind(draft: Draft, everything: bool = False) -> None:
 
 def adopt_draft(draft: Draft, reason: Reason, warm: bool) -> None:
     branch, memo = draft.branch, draft.branch.memo
-    size_before, sent = branch.tokens, len(branch.desk.session.state(branch.parent).view)
+    size_before, sent = branch.tokens, branch.parent_view_length
     old = branch.view
     unchanged = branch.replace_view(draft.entries())
     if branch.view is old:

@@ -1,7 +1,6 @@
 """A session in memory: its log, folded. Steps form a tree, and each path through it is a branch."""
 
-from collections.abc import Iterable
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -24,7 +23,11 @@ _STATES_KEPT = 3
 
 
 class State(Struct, frozen=True):
-    """The history and the view after one step. The lists are shared, and never changed."""
+    """The history and the view after one step.
+
+    So that an append takes no longer in a long session, the next step may take these lists and add to their
+    ends. Ask the session again for a state, rather than hold it while a command runs.
+    """
 
     history: list[bytes] = []
     chain: list[bytes] = []
@@ -32,10 +35,10 @@ class State(Struct, frozen=True):
     view_chain: list[bytes] = []
 
 
-def chained(before: list[bytes], keys: Iterable[bytes]) -> list[bytes]:
+def chained(before: Sequence[bytes], keys: Iterable[bytes]) -> list[bytes]:
     """Continues a rolling hash, in which each link stands for everything up to it."""
-    links = accumulate(keys, lambda link, key: hashed(link + key), initial=before[-1] if before else b"")
-    return list(links)[1:]
+    link = before[-1] if before else b""
+    return [link := hashed(link + key) for key in keys]
 
 
 class Session:
@@ -97,29 +100,46 @@ class Session:
     def state(self, index: int) -> State:
         if index == NO_STEP:
             return State()
-        if known := self._states.get(index):
-            return known
         path, at = [], index
         while at != NO_STEP and at not in self._states:
             path.append(self.steps[at])
             at = path[-1].parent
-        start = self.state(at)
-        history, chain, view, view_chain = (
-            start.history[:],
-            start.chain[:],
-            start.view[:],
-            start.view_chain[:],
-        )
+        state = State() if at == NO_STEP else self._kept(at)
+        if not path:
+            return state
+        if any(
+            step.keep < self._length(step.parent) or step.view_keep < self._view_length(step.parent)
+            for step in path
+        ):
+            state = _cut(state, len(state.history), len(state.view))
         for step in reversed(path):
-            history[step.keep :] = step.added
-            chain[step.keep :] = step.chain
-            view[step.view_keep :] = step.entries
-            del view_chain[step.view_keep :]
-        view_chain += chained(view_chain, (entry.key for entry in view[len(view_chain) :]))
-        return self._keep(index, State(history, chain, view, view_chain))
+            state.history[step.keep :] = step.added
+            state.chain[step.keep :] = step.chain
+            state.view[step.view_keep :] = step.entries
+            del state.view_chain[step.view_keep :]
+        unlinked = state.view[len(state.view_chain) :]
+        state.view_chain.extend(chained(state.view_chain, (entry.key for entry in unlinked)))
+        return self._keep(index, state)
+
+    def _length(self, index: int) -> int:
+        return 0 if index == NO_STEP else self.steps[index].length
+
+    def _view_length(self, index: int) -> int:
+        return 0 if index == NO_STEP else self.steps[index].view_length
+
+    def _kept(self, index: int) -> State:
+        state, step = self._states[index], self.steps[index]
+        if len(state.history) > step.length or max(len(state.view), len(state.view_chain)) > step.view_length:
+            state = self._states[index] = _cut(state, step.length, step.view_length)
+        return state
 
     def _keep(self, index: int, state: State) -> State:
         self._states[index] = state
         if len(self._states) > _STATES_KEPT:
             del self._states[next(iter(self._states))]
         return state
+
+
+def _cut(state: State, length: int, view_length: int) -> State:
+    history, chain = state.history[:length], state.chain[:length]
+    return State(history, chain, state.view[:view_length], state.view_chain[:view_length])

@@ -1,5 +1,6 @@
 """The replica's loops: reading the stream, listening for staged summaries, and housekeeping."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,7 +9,7 @@ from typing import Any
 
 import anyio
 import structlog
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskStatus
 from msgspec import DecodeError
 from redis import RedisError, ResponseError
 
@@ -21,6 +22,7 @@ from compactd_service.store import keys, members
 from compactd_service.store.queues import arq_on, enqueue
 from compactd_service.store.reconnect import REDIS_OPTIONS, REDIS_TROUBLE, persistently
 from compactd_service.store.sessions import Store
+from compactd_service.store.shared_connection import SharedConnection
 from compactd_service.store.telemetry import Telemetry
 from compactd_service.tokens import load_vocabulary
 
@@ -41,6 +43,7 @@ class Replica:
         self._redis = connect_async(url, **REDIS_OPTIONS)
         self._store, self._retention = Store(self._redis), retention
         self._handler = Handler(self._store, cache_bytes, partial(enqueue, arq_on(self._redis)))
+        self._requests = SharedConnection(self._redis)
         self._telemetry = Telemetry(self._redis)
         self._member = members.new_member("replica")
         self._clock_offset = 0.0
@@ -59,7 +62,7 @@ class Replica:
                 background.start_soon(persistently, self._listen, log)
                 log.info("replica_started", id=self._member.id)
                 task_status.started()
-                async with anyio.create_task_group() as in_hand:
+                async with asyncio.TaskGroup() as in_hand:
                     await self._until_stopped(partial(self._read, in_hand))
                 background.cancel_scope.cancel()
         finally:
@@ -84,24 +87,22 @@ class Replica:
             if "BUSYGROUP" not in str(error):
                 raise
 
-    async def _read(self, in_hand: TaskGroup) -> None:
-        streams: Any = {wire.STREAM: ">"}
+    async def _read(self, in_hand: asyncio.TaskGroup) -> None:
+        # Clients retry, so nothing has to be acknowledged or reclaimed.
+        options = "GROUP", keys.GROUP, self._member.id, "COUNT", _BATCH, "BLOCK", _BLOCK_MS, "NOACK"
         while not self._stopping:
             try:
-                # Clients retry, so nothing has to be acknowledged or reclaimed.
-                batches = await self._redis.xreadgroup(
-                    keys.GROUP, self._member.id, streams, _BATCH, _BLOCK_MS, True
-                )
+                batch = await self._requests.call("XREADGROUP", *options, "STREAMS", wire.STREAM, ">")
             except ResponseError as error:
                 if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
                     raise
                 await self._join()  # Redis came back without its data
                 continue
-            for _, entries in batches:
+            for entries in dict(batch or ()).values():
                 self._member.busy += len(entries)
                 for entry, fields in entries:
-                    in_hand.start_soon(self._serve, entry, fields)
-            await anyio.lowlevel.checkpoint()  # answer before asking for more
+                    in_hand.create_task(self._serve(entry, dict(zip(fields[::2], fields[1::2], strict=True))))
+            await asyncio.sleep(0)  # answer before asking for more
             while self._member.busy > _MOST_IN_HAND:
                 await anyio.sleep(0.002)
 

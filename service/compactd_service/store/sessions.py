@@ -16,6 +16,7 @@ from compactd_service.engine.records import FORMAT_VERSION, AnyRecord, Step
 from compactd_service.engine.session import Session, State
 from compactd_service.store import keys, scripts
 from compactd_service.store.scripts import TOKEN_BYTES
+from compactd_service.store.shared_connection import Script, SharedConnection
 
 T = TypeVar("T")
 
@@ -48,9 +49,10 @@ class Store:
     def __init__(self, redis: Redis) -> None:
         self.redis: Any = redis
         self.threads = CapacityLimiter(_THREADS)
-        self.commit = redis.register_script(scripts.COMMIT)
+        request_path = SharedConnection(redis)
+        self.commit = Script(request_path, scripts.COMMIT)
         self.stage = redis.register_script(scripts.STAGE)
-        self.catch_up = redis.register_script(scripts.CATCH_UP)
+        self.catch_up = Script(request_path, scripts.CATCH_UP)
         self._delete = redis.register_script(scripts.DELETE)
 
     def open(self, namespace: str, session: str) -> "StoredSession":
