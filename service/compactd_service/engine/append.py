@@ -20,6 +20,9 @@ def append(branch: Branch, start: int, target: int, answers_view: bool, usage: U
     reply = start + sum(
         1 for _ in takewhile(lambda key: desk.facts(key).role is Role.ASSISTANT, history[start:])
     )
+    if answers_view and reply > start and len(branch.view) < branch.parent_view_length:
+        # Answers were added after the last message, and the reply has seen them.
+        branch.append(desk.session.state(branch.parent).view[len(branch.view) :])
     entries = Pairing(desk, branch.view, branch.account.repairs).admit(entries, len(history))
     cuts = Account()
     entries = truncate(branch, entries, target, cuts)

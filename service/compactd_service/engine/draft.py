@@ -29,7 +29,7 @@ class Draft:
         self.collapsed, self.folded = max(branch.memo.collapsed, self.rounds.opening), branch.memo.folded
         self.mark = branch.memo.mark
         slots = [Slot.of(self.desk, entry, branch.history) for entry in branch.view]
-        split = _start_of(slots, self.collapsed)
+        split = self._start_of(slots, self.collapsed)
         self.head, self.body = slots[:split], slots[split:]
         self.aim_at(budget.target / self.scale)
 
@@ -39,7 +39,7 @@ class Draft:
         """The index in the history of the first recent round."""
 
     def _recent(self) -> int:
-        recent, weight, rounds = len(self.branch.history), 0.0, 0
+        recent, weight, rounds = max(self.rounds.starts[-1], self.collapsed), 0.0, 0
         starts = set(self.rounds.starts[1:])
         for slot in reversed(self.body):
             weight += slot.weight
@@ -67,7 +67,16 @@ class Draft:
 
     def position(self, index: int) -> int:
         """Where in `body` the round that starts at this message begins."""
-        return _start_of(self.body, index)
+        return self._start_of(self.body, index)
+
+    def _start_of(self, slots: list[Slot], index: int) -> int:
+        """A round's reply may have been left out. An added answer has the source of the next reply."""
+        facts = self.rounds.facts
+        for position, slot in enumerate(slots):
+            source = slot.entry.source
+            if source >= index and not slot.facts.results and slot.facts.role is facts[source].role:
+                return position
+        return len(slots)
 
     def may_edit(self, slot: Slot) -> bool:
         source = slot.entry.source
@@ -126,10 +135,3 @@ class Draft:
 
     def entries(self) -> list[Entry]:
         return [slot.finished() for slot in self.slots]
-
-
-def _start_of(slots: list[Slot], index: int) -> int:
-    replies = (
-        i for i, slot in enumerate(slots) if slot.entry.source >= index and slot.facts.role is Role.ASSISTANT
-    )
-    return next(replies, len(slots))

@@ -13,6 +13,7 @@ from compactd_service.formats.parts import Kind, Part, Role
 
 _NO_RESULT = "[compactd: no result was recorded for this call]"
 _OPENING = "<compactd:note>The conversation begins with the assistant.</compactd:note>"
+_EMPTY = "<compactd:note>This message was empty.</compactd:note>"
 
 
 class Pairing:
@@ -36,22 +37,22 @@ class Pairing:
         answered_at = (
             {} if self._format.results_first else {id: i for i, f in enumerate(facts) for id in f.results}
         )
-        for i, (entry, own) in enumerate(zip(entries, facts, strict=True)):
-            if own.flawed and self._format.refuses_blanks and self._is_blank(entry):
-                self._repairs.append(f"left out message {entry.source}, which is empty")
+        for i, given in enumerate(entries):
+            if (entry := self._well_formed(given, facts, i)) is None:
                 continue
+            own = self._desk.facts(entry.key)
             if self._last_role is None and not self._around:
                 self._open(entry, own)
-            continues_reply = own.role is Role.ASSISTANT is self._last_role
-            mended = self._with_results_matched(entry, own)
+            continues_reply = self._format.splits_replies and own.role is Role.ASSISTANT is self._last_role
+            entry = self._with_results_matched(entry, own, given.key)
             if (
                 self._waiting
                 and not continues_reply
-                and not self._more_may_follow(own, mended, facts[i + 1 : i + 2])
+                and not self._more_may_follow(own, entry, facts[i + 1 : i + 2])
             ):
                 unanswered = [id for id in self._waiting if answered_at.get(id, -1) <= i]
-                mended = self._after_answers(unanswered, mended, own.role)
-            self._out.append(self._with_calls_noted(mended, own))
+                entry = self._after_answers(unanswered, entry, own.role)
+            self._out.append(self._with_calls_noted(entry, own))
             self._last_role = own.role
         self._out += [Entry(end, self._desk.write(answer)) for answer in self._answers(list(self._waiting))]
         return self._out
@@ -69,9 +70,24 @@ class Pairing:
                 if id not in answered:
                     self._waiting[id] = [(id, entry.key)]
 
-    def _is_blank(self, entry: Entry) -> bool:
-        message, parts = self._desk.read(entry.key)
-        return len(message) == 2 and all(_blank(part) for part in parts)  # other fields may mean something
+    def _well_formed(self, entry: Entry, facts: list[Facts], at: int) -> Entry | None:
+        """None for a message that has to be left out."""
+        own, desk = facts[at], self._desk
+        if own.thinking and self._format.thinking_needs_sequel:
+            sequel = next((facts[i] for i in range(at, len(facts)) if not facts[i].thinking), None)
+            if sequel is None or sequel.role is not Role.ASSISTANT:
+                self._repairs.append(f"left out message {entry.source}, thinking that led to nothing")
+                return None
+        if not own.flawed:
+            return entry
+        message = self._format.mended(desk.read(entry.key)[0])
+        if message is None and own.role is Role.USER and self._last_role is Role.ASSISTANT:
+            message = self._format.note([_EMPTY])  # without it, the reply before would pass for a prefill
+        if message is None:
+            self._repairs.append(f"left out message {entry.source}, which is empty")
+            return None
+        self._repairs.append(f"mended empty or misplaced content in message {entry.source}")
+        return Entry(entry.source, desk.write(message))
 
     def _open(self, entry: Entry, facts: Facts) -> None:
         if self._format.opens_with_user and facts.role is not Role.USER and not facts.essential:
@@ -82,14 +98,13 @@ class Pairing:
         only_results = len(self._desk.facts(mended.key).results) == len(facts.parts) > 0
         return only_results and (not self._format.batches_results or any(f.results for f in following))
 
-    def _with_results_matched(self, entry: Entry, facts: Facts) -> Entry:
-        """Takes the message's results off the waiting list, and mends whatever else is wrong in it."""
+    def _with_results_matched(self, entry: Entry, facts: Facts, original: bytes) -> Entry:
+        """Takes the message's results off the waiting list, and quotes those that answer nothing."""
         ids = [self._claim(id) if facts.role is Role.USER else None for id in facts.results]
-        flawed = facts.flawed and self._format.refuses_blanks
         misplaced = bool(facts.calls) and facts.role is not Role.ASSISTANT
-        if tuple(ids) == facts.results and not flawed and not misplaced:
+        if tuple(ids) == facts.results and not misplaced:
             return entry
-        slot, claimed = Slot(self._desk, entry, None), iter(ids)
+        slot, claimed = Slot(self._desk, entry, original), iter(ids)
         slot.tidy()
         for position, part in list(slot.parts.items()):
             if part.kind is Kind.RESULT and (id := next(claimed)) is not None:
@@ -100,10 +115,6 @@ class Pairing:
                 self._repairs.append(
                     f"quoted {part.call_id!r:.80} in message {entry.source}, which has no partner"
                 )
-            elif flawed and _blank(part):
-                slot.set(position, None)
-        if flawed:
-            self._repairs.append(f"removed blank text from message {entry.source}, or put its results first")
         return slot.finished()
 
     def _claim(self, id: str) -> str | None:
@@ -142,6 +153,8 @@ class Pairing:
     def _with_calls_noted(self, entry: Entry, facts: Facts) -> Entry:
         if not facts.calls or facts.role is not Role.ASSISTANT:
             return entry
+        if not self._format.unique_call_ids:
+            self._new_ids.clear()  # within one message, they have to differ all the same
         shown = tuple(self._unique(id, entry.source) for id in facts.calls)
         if shown != facts.calls:
             slot, renamed = Slot(self._desk, entry, None), iter(shown)
@@ -155,21 +168,17 @@ class Pairing:
         return entry
 
     def _unique(self, id: str, source: int) -> str:
-        if self._format.unique_call_ids:
-            name, repeats = id, 0
-            while name in self._new_ids or (
-                name in self._desk.session.call_ids and name in self._ids_in_view
-            ):
-                repeats += 1
-                name = f"{id}_{source}_{repeats}"
-            self._new_ids.add(name)
-            return name
-        return id
+        name, repeats = id, 0
+        while name in self._new_ids or (self._format.unique_call_ids and self._is_in_view(name)):
+            repeats += 1
+            name = f"{id}_{source}_{repeats}"
+        self._new_ids.add(name)
+        return name
+
+    def _is_in_view(self, id: str) -> bool:
+        # The session's set spares an ordinary call a walk through the view.
+        return (bool(self._around) or id in self._desk.session.call_ids) and id in self._ids_in_view
 
     @cached_property
     def _ids_in_view(self) -> set[str]:
         return {id for entry in (*self._view, *self._around) for id in self._desk.facts(entry.key).calls}
-
-
-def _blank(part: Part) -> bool:
-    return part.kind is Kind.TEXT and not part.text.strip()

@@ -13,7 +13,7 @@ _ATTACHMENTS = ("image", "document", "search_result")
 
 
 class Anthropic(Format):
-    removable_thinking = unique_call_ids = opens_with_user = refuses_blanks = batches_results = True
+    removable_thinking = unique_call_ids = opens_with_user = batches_results = True
 
     def read(self, message: Message) -> tuple[Role, list[Part]]:
         role = role_of(message, _ROLES)
@@ -21,6 +21,15 @@ class Anthropic(Format):
             required(message, "content", list)
         blocks = blocks_of(content_of(message, "content"))
         return role, [_part(block, f".content[{i}]") for i, block in enumerate(blocks)]
+
+    def mended(self, message: Message) -> Message | None:
+        given = blocks_of(message["content"])
+        blocks = _without_blanks(given)
+        if message["role"] == "user" and len(blocks) > 1:
+            blocks.sort(key=_results_first)
+        if not blocks and "output_config" not in message:
+            return None
+        return message if blocks == given else {**message, "content": blocks}
 
     def edit(self, message: Message, edits: Edits) -> Message:
         blocks = []
@@ -30,7 +39,7 @@ class Anthropic(Format):
             elif (part := edits[position]) is not None:
                 blocks.append(_edited(block, part))
         if message["role"] == "user":
-            blocks.sort(key=lambda block: block["type"] != "tool_result")
+            blocks.sort(key=_results_first)
         return {**message, "content": blocks}
 
     def note(self, texts: Sequence[str]) -> Message:
@@ -53,6 +62,20 @@ def _text(text: str) -> Message:
     return {"type": "text", "text": text}
 
 
+def _results_first(block: Message) -> bool:
+    return bool(block["type"] != "tool_result")
+
+
+def _without_blanks(blocks: list[Message]) -> list[Message]:
+    return [
+        {**block, "content": _without_blanks(block["content"])}
+        if block["type"] == "tool_result" and isinstance(block.get("content"), list)
+        else block
+        for block in blocks
+        if block["type"] != "text" or (block["text"] and not block["text"].isspace())
+    ]
+
+
 def _part(block: Any, path: str) -> Part:
     kind = required(block, "type", str, path)
     if kind == "text":
@@ -73,7 +96,7 @@ def _part(block: Any, path: str) -> Part:
         input=block,
         running=is_call,
         essential=kind in _ESSENTIAL,
-        citable=kind == "web_fetch_tool_result",
+        citable=kind in ("web_fetch_tool_result", "web_search_tool_result"),
     )
 
 

@@ -21,7 +21,10 @@ class Format(ABC):
     removable_thinking = False
     unique_call_ids = False
     opens_with_user = False
-    refuses_blanks = False
+    splits_replies = True
+    """Assistant messages in a row are one reply."""
+    thinking_needs_sequel = False
+    """A message of thinking alone must be followed by more of its reply."""
     results_first = True
     """Nothing may come between a call and its result."""
     batches_results = False
@@ -32,6 +35,10 @@ class Format(ABC):
     @abstractmethod
     def read(self, message: Message) -> tuple[Role, list[Part]]:
         """Raises InvalidRequest, with the field's path below the message."""
+
+    def mended(self, message: Message) -> Message | None:
+        """The message itself if the provider accepts its form, or else a copy. None if nothing is left."""
+        return message
 
     @abstractmethod
     def edit(self, message: Message, edits: Edits) -> Message:

@@ -25,10 +25,12 @@ _ROLES = {
     "tool": Role.USER,
     "function": Role.USER,
 }
+_BESIDE_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 
 
 class Chat(Format):
     alternates = True  # the chat templates of many compatible servers insist
+    splits_replies = False
 
     def read(self, message: Message) -> tuple[Role, list[Part]]:
         role, content = role_of(message, _ROLES), content_of(message, "content")
@@ -49,6 +51,15 @@ class Chat(Format):
             parts.append(Part(Kind.THINKING, reasoning))
         return role, parts
 
+    def mended(self, message: Message) -> Message | None:
+        if message.get("content") and message.get("tool_calls") != []:
+            return message
+        mended = {name: value for name, value in message.items() if (name, value) != ("tool_calls", [])}
+        says_more = message["role"] == "function" or any(map(message.get, _BESIDE_CONTENT))
+        if message.get("content") == [] or (message.get("content") is None and not says_more):
+            mended["content"] = None if says_more else ""
+        return message if mended == message else mended
+
     def edit(self, message: Message, edits: Edits) -> Message:
         content = message.get("content")
         if message["role"] in ("tool", "function"):
@@ -56,7 +67,8 @@ class Chat(Format):
             assert part is not None
             if part.kind is Kind.TEXT:
                 return self.note([part.text])
-            return {**message, "content": edit_result(content, part, "text")}
+            answered = {"tool_call_id": part.call_id} if message["role"] == "tool" else {}
+            return {**message, **answered, "content": edit_result(content, part, "text")}
         edited = {**message, "content": edit_content(content, edits, "text")} if content else dict(message)
         if message.get("tool_calls"):
             first = len(blocks_of(content_of(message, "content")))
@@ -100,4 +112,4 @@ def _edited_call(call: Message, part: Part | None) -> Message:
     if part is None:
         return call
     holder, field = ("custom", "input") if "custom" in call else ("function", "arguments")
-    return {**call, holder: {**call[holder], field: encoded_arguments(part.input)}}
+    return {**call, "id": part.call_id, holder: {**call[holder], field: encoded_arguments(part.input)}}

@@ -27,6 +27,7 @@ _ESSENTIAL = ("compaction", "mcp_list_tools", "tool_search_output")
 class Responses(Format):
     field = "input"
     results_first = False
+    thinking_needs_sequel = True
 
     def read(self, message: Message) -> tuple[Role, list[Part]]:
         if not isinstance(message, dict):
