@@ -3,15 +3,14 @@
 The first two may return a span instead, which the client waits for before it asks again.
 """
 
-from msgspec.structs import replace
-
 from compactd.errors import CannotUndo, ContextOverflow, NotOverflow
 from compactd.jobs import Span
 from compactd.overflow import Rejection
+from compactd.report import Reason
 from compactd_service.engine.branch import Branch
 from compactd_service.engine.draft import Draft
 from compactd_service.engine.pairing import Pairing
-from compactd_service.engine.records import Entry
+from compactd_service.engine.records import Entry, Memo
 from compactd_service.engine.rewrite import adopt_draft, run_levels, unbind
 from compactd_service.engine.segments import whole_span
 from compactd_service.engine.session import NO_STEP
@@ -62,14 +61,18 @@ def _learn(branch: Branch, rejection: Rejection) -> None:
 
 
 def compact(branch: Branch, view: bytes, focus: str, may_wait: bool) -> Span | None:
+    index, length = _last_rewrite(branch)
+    is_repeat = length == len(branch.history) and _reason_of(branch, index) == "asked"
+    if is_repeat and not focus:
+        return None
     draft = Draft(branch, branch.budget(), focus)
     before = draft.weight()
     # Asked to compact a view that is small already, the target is half of what it holds.
     draft.aim_at(min(draft.goal, (before + draft.frame) / 2))
     if may_wait and (span := _whole(draft, view, focus)):
         return span
-    if draft.summaries.whole(draft.rounds.opening, draft.recent):
-        draft.folded = draft.recent
+    if whole := draft.summaries.whole(draft.rounds.opening, draft.recent):
+        draft.folded = max(draft.folded, whole.stop)
     run_levels(draft, "everything")
     unbind(draft)
     if draft.weight() < before:
@@ -87,14 +90,26 @@ def _whole(draft: Draft, view: bytes, focus: str) -> Span | None:
     return None if span.key in draft.desk.session.staged else span
 
 
+def _last_rewrite(branch: Branch) -> tuple[int, int]:
+    """Its step, and how many of its messages the branch still has."""
+    steps, index, length = branch.desk.session.steps, branch.parent, len(branch.history)
+    while index != NO_STEP and not steps[index].rewrote:
+        index, length = steps[index].parent, min(length, steps[index].keep)
+    return index, length
+
+
+def _reason_of(branch: Branch, index: int) -> Reason | None:
+    return None if index == NO_STEP else branch.desk.session.steps[index].report.reason
+
+
 def undo(branch: Branch) -> None:
     desk, session, budget = branch.desk, branch.desk.session, branch.budget()
-    index, length = branch.parent, len(branch.history)
-    while index != NO_STEP and not session.steps[index].rewrote:
-        index, length = session.steps[index].parent, min(length, session.steps[index].keep)
-    if index == NO_STEP or session.steps[index].report.reason == "undo":
+    index, length = _last_rewrite(branch)
+    if index == NO_STEP or _reason_of(branch, index) == "undo":
         raise CannotUndo("there is no rewrite to undo")
     parent, length = session.steps[index].parent, min(length, session.steps[index].keep)
+    while parent != NO_STEP and session.steps[parent].memo.collapsed > length:  # it tells of another branch
+        parent, length = session.steps[parent].parent, min(length, session.steps[parent].keep)
     view = [entry for entry in session.state(parent).view if entry.source < length]
     later = [Entry(i, branch.history[i]) for i in range(length, len(branch.history))]
     desk.load(entry.key for entry in view + later)
@@ -111,17 +126,8 @@ def undo(branch: Branch) -> None:
         raise CannotUndo(
             f"the earlier view takes about {branch.tokens:,.0f} tokens; the ceiling is {budget.ceiling:,}"
         )
-    earlier = (
-        replace(branch.memo, collapsed=0, folded=0, mark=None)
-        if parent == NO_STEP
-        else session.steps[parent].memo
-    )
     memo = branch.memo
-    memo.collapsed, memo.folded, memo.mark, memo.pins, memo.sent = (
-        earlier.collapsed,
-        earlier.folded,
-        earlier.mark,
-        0,
-        False,
-    )
+    earlier = Memo(memo.call) if parent == NO_STEP else session.steps[parent].memo
+    memo.collapsed, memo.folded, memo.mark = earlier.collapsed, earlier.folded, earlier.mark
+    memo.pins, memo.sent = 0, False
     branch.account.reason = "undo"

@@ -54,8 +54,7 @@ def collapse(draft: Draft, cut: int, level: Level, why: str) -> Head:
     head = Head(draft)
     head.write()
     freed = before - draft.weight()
-    whole = head.narrative.whole
-    if whole and whole.stop > draft.branch.memo.folded and level == "collapse":
+    if head.narrative.whole_until > draft.branch.memo.folded and level == "collapse":
         level, why = "autocompact", "told by one whole summary"
     draft.account.freed(level, freed)
     handle = span_handle(draft.branch.chain, start, cut)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from compactd.report import Level, Removal
+from compactd_service import tokens
 from compactd_service.engine import shares
 from compactd_service.engine.branch import Account, Branch
 from compactd_service.engine.budget import Budget
@@ -31,10 +32,15 @@ class Draft:
         slots = [Slot.of(self.desk, entry, branch.history) for entry in branch.view]
         split = self._start_of(slots, self.collapsed)
         self.head, self.body = slots[:split], slots[split:]
+        self.counts: dict[str, int] = {}
+        self.digests: dict[tuple[int, int, int], str] = {}
+        """These two spare each new head the work done for the last."""
         self.aim_at(budget.target / self.scale)
+        self.typed_room = self.room * shares.TYPED  # it is promised, so a lower aim leaves it alone
 
     def aim_at(self, goal: float) -> None:
         self.goal, self.room = goal, max(goal - self.frame, 1.0)
+        self.opening_room, self.narrative_room = self.room * shares.OPENING, self.room
         self.recent = self._recent()
         """The index in the history of the first recent round."""
 
@@ -56,6 +62,11 @@ class Draft:
 
     def weight(self) -> float:
         return self.frame + sum(slot.weight + slot.hidden / self.scale for slot in self.slots)
+
+    def count(self, text: str) -> int:
+        if text not in self.counts:
+            self.counts[text] = tokens.count(text)
+        return self.counts[text]
 
     def excess_media(self, share: float) -> tuple[float, float]:
         """Bytes and images above this share of their budgets."""

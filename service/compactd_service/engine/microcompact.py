@@ -82,7 +82,7 @@ def clear(draft: Draft, slot: Slot, position: int, why: str, tools: dict[str, st
         if text == part.text:
             return 0.0
         what = f"a result of {tools.get(part.call_id, 'a tool')}"
-        stub = replace(part, text=text, media=(), citable=False)
+        stub = replace(part, text=text, media=())
     else:
         what = "an attachment" if part.kind is Kind.MEDIA else "injected text"
         stub = Part(Kind.TEXT, f"<compactd:cleared>{what}; {where}</compactd:cleared>")

@@ -14,14 +14,25 @@ def readmitted(draft: Draft, indexes: list[int], around: list[Slot]) -> list[Slo
         return []
     desk, history = draft.desk, draft.branch.history
     desk.load(history[index] for index in indexes)
-    pairing = Pairing(desk, (), [], around=[slot.entry for slot in around] or draft.branch.view[:1])
-    entries = pairing.admit([Entry(index, history[index]) for index in indexes], indexes[-1])
+    entries = _admitted(draft, [Entry(index, history[index]) for index in indexes], around)
     slots = [
         Slot.of(desk, e, history) for e in truncate(draft.branch, entries, draft.budget.target, Account())
     ]
     for slot in slots if desk.model.prefix_bound else ():
         slot.drop_thinking()
     return slots
+
+
+def mended(draft: Draft, slot: Slot) -> list[Slot]:
+    """One message as the provider accepts it, unless it is empty."""
+    return [
+        Slot.of(draft.desk, entry, draft.branch.history) for entry in _admitted(draft, [slot.finished()], [])
+    ]
+
+
+def _admitted(draft: Draft, entries: list[Entry], around: list[Slot]) -> list[Entry]:
+    pairing = Pairing(draft.desk, (), [], around=[slot.entry for slot in around] or draft.branch.view[:1])
+    return pairing.admit(entries, entries[-1].source)
 
 
 def restore_pins(draft: Draft) -> None:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from functools import cached_property
 
 from compactd_service.engine.branch import Branch
+from compactd_service.engine.records import Facts
 from compactd_service.formats.parts import Role
 
 
@@ -24,6 +25,29 @@ class Rounds:
 
     def of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
+
+    def start_of(self, index: int) -> int:
+        return self.starts[self.of(index)]
+
+    def gap_before(self, index: int) -> int:
+        """The nearest place for a note. None may part a call that the provider runs from its result."""
+        return self._waiting_since.get(index, index)
+
+    @cached_property
+    def _waiting_since(self) -> dict[int, int]:
+        since: dict[int, int] = {}
+        waiting: set[str] = set()
+        first = 0
+        for index, facts in enumerate(self.facts):
+            if waiting:
+                since[index] = first
+            elif facts.opens:
+                first = self.start_of(index)
+            if facts.role is Role.ASSISTANT:
+                waiting = waiting.difference(facts.links).union(_left_open(facts))
+            elif facts.typed:
+                waiting.clear()
+        return since
 
     def messages(self, round: int) -> range:
         return range(
@@ -57,10 +81,15 @@ class Rounds:
             for id in (*facts.opens, *facts.links, *(id for id in facts.results if id in still_open)):
                 linked.setdefault(id, set()).add(self.of(index))
                 still_open.pop(id, None)
-            still_open.update(dict.fromkeys(facts.opens, index))
+            still_open.update(dict.fromkeys(_left_open(facts), index))
         kept.update(self.of(index) for index in still_open.values())
         first = self.of(cut)
         groups = [group for group in linked.values() if len(group) > 1]
         while tied := [g for g in groups if not g <= kept and (max(g) >= first or not kept.isdisjoint(g))]:
             kept = kept.union(*tied)
         return {round for round in kept if 0 < round < first}
+
+
+def _left_open(facts: Facts) -> list[str]:
+    """A call that the provider runs is usually answered in the same message, which then links it twice."""
+    return [id for id in facts.opens if facts.links.count(id) < 2]

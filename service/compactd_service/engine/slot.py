@@ -64,6 +64,8 @@ class Slot:
     def set(self, position: int, part: Part | None) -> float:
         """Replaces or removes a part, and returns the weight that this freed."""
         old, freed = self.parts[position], self.weight_of(position)
+        if part and (part.text, part.media) != (old.text, old.media):
+            part = replace(part, citable=False)
         self._edits[position] = part
         self.bytes -= _bytes(old) - (_bytes(part) if part else 0)
         self.images -= len(old.media) - (len(part.media) if part else 0)
@@ -78,7 +80,7 @@ class Slot:
         return freed
 
     def set_text(self, position: int, text: str) -> float:
-        return self.set(position, replace(self.parts[position], text=text, citable=False))
+        return self.set(position, replace(self.parts[position], text=text))
 
     def tidy(self) -> None:
         """Has the format write the message anew, which puts its parts in a legal order."""

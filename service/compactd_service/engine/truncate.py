@@ -8,6 +8,7 @@ from compactd_service.engine.branch import Account, Branch
 from compactd_service.engine.records import Entry
 from compactd_service.engine.shorten import shorten
 from compactd_service.engine.slot import Slot
+from compactd_service.engine.words import shorten_injected
 from compactd_service.formats.parts import Kind, Role
 
 _KEPT_SHARE = 0.4  # of the longest result allowed: 10,000 characters at each end of 50,000
@@ -63,9 +64,9 @@ def share_out(results: list[Place], tokens: float, account: Account, level: Leve
 
 def cut(slot: Slot, position: int, keep: int, account: Account, level: Level, why: str) -> None:
     part, handle = slot.parts[position], slot.handle(position)
-    text = shorten(part.text, keep, f"recall {handle}")
+    text = (shorten if part.kind is Kind.RESULT else shorten_injected)(part.text, keep, f"recall {handle}")
     if len(text) < len(part.text):
         freed = slot.set_text(position, text)
         account.freed(level, freed)
-        what = "the middle of a tool result" if part.kind is Kind.RESULT else "the middle of a message"
+        what = "the middle of a tool result" if part.kind is Kind.RESULT else "the middle of injected text"
         account.removed.append(Removal(level, what, why, handle, round(freed)))

@@ -2,7 +2,10 @@
 
 import re
 
+from compactd_service.engine.shorten import shorten
+
 PASTE_CHARACTERS = 2_000
+_SHORTEST_INJECTED = 300  # characters, which leaves its tags whole
 
 # A closed list: a person may well type XML of their own.
 _INJECTED_TAGS = (
@@ -25,6 +28,11 @@ _AUTHORITY = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:compactd|system))", re.IGNORECA
 
 def typed_in(text: str) -> str:
     """The part of a user message's text that a person wrote, without what was added before and after it."""
+    return split_typed(text)[1]
+
+
+def split_typed(text: str) -> tuple[str, str, str]:
+    """What a harness put first, what a person wrote, and what a harness put last."""
     start, end = 0, len(text.rstrip())
     while opening := _OPENING.match(text, start):
         closing = f"</{opening[1]}>"
@@ -40,7 +48,18 @@ def typed_in(text: str) -> str:
         while end > start and text[end - 1].isspace():
             end -= 1
     words = text[start:end].strip()
-    return "" if words.startswith(_INJECTED_OPENINGS) else words
+    if words.startswith(_INJECTED_OPENINGS):
+        return text, "", ""
+    start = text.find(words, start)
+    return text[:start], words, text[start + len(words) :]
+
+
+def shorten_injected(text: str, keep: int, where: str) -> str:
+    """Cuts a user message's text toward `keep` characters, taking nothing that a person wrote."""
+    before, words, after = split_typed(text)
+    share = (keep - len(words)) / max(len(before) + len(after), 1)
+    before, after = (shorten(t, max(int(len(t) * share), _SHORTEST_INJECTED), where) for t in (before, after))
+    return before + words + after
 
 
 def quoted(tag: str, text: str, **attributes: str) -> str:

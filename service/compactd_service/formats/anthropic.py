@@ -13,7 +13,7 @@ _ATTACHMENTS = ("image", "document", "search_result")
 
 
 class Anthropic(Format):
-    removable_thinking = unique_call_ids = opens_with_user = batches_results = True
+    removable_thinking = takes_marks = unique_call_ids = opens_with_user = batches_results = True
 
     def read(self, message: Message) -> tuple[Role, list[Part]]:
         role = role_of(message, _ROLES)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 class Format(ABC):
     field = "messages"
     removable_thinking = False
+    takes_marks = False
     unique_call_ids = False
     opens_with_user = False
     splits_replies = True
