@@ -1,6 +1,6 @@
 import pytest
 
-from compactd_service.engine.working_set import edits_files, files_named
+from compactd_service.engine.working_set import deed, files_named
 
 FAILED = "Process exited with code 1"
 
@@ -39,21 +39,21 @@ def test_changed_files_are_listed_latest_first(session):
 
 
 @pytest.mark.parametrize(
-    ("tool_input", "files", "edits"),
+    ("tool_input", "files", "changed"),
     [
-        ({"file_path": "/shop/tax.py"}, ["/shop/tax.py"], False),
-        ({"path": "tax.py", "oldText": "a", "newText": "b"}, ["tax.py"], True),
-        ({"path": "tax.py", "edits": [{"old_string": "a", "new_string": "b"}]}, ["tax.py"], True),
-        ({"pattern": "tax", "path": "src"}, [], False),
-        ({"command": "cd /shop && wc -l a.py b.py"}, ["/shop/a.py", "/shop/b.py"], False),
-        ({"command": "sed -i s/a/b/ a.py"}, ["a.py"], True),
-        ({"command": "pytest a.py > log.txt"}, ["a.py", "log.txt"], False),
-        ({"command": "curl https://example.com/a.json"}, [], False),
-        ("*** Begin Patch\n*** Delete File: a.py\n*** End Patch", ["a.py"], True),
-        ({"order": "A-1001"}, [], False),
-        (None, [], False),
+        ({"file_path": "/shop/tax.py"}, ["/shop/tax.py"], []),
+        ({"path": "tax.py", "oldText": "a", "newText": "b"}, ["tax.py"], ["tax.py"]),
+        ({"path": "tax.py", "edits": [{"old_string": "a", "new_string": "b"}]}, ["tax.py"], ["tax.py"]),
+        ({"pattern": "tax", "path": "src"}, [], []),
+        ({"command": "cd /shop && wc -l a.py b.py"}, ["/shop/a.py", "/shop/b.py"], []),
+        ({"command": "sed -i s/a/b/ a.py"}, ["a.py"], ["a.py"]),
+        ({"command": "pytest a.py > log.txt"}, ["a.py", "log.txt"], ["log.txt"]),
+        ({"command": "curl https://example.com/a.json"}, [], []),
+        ("*** Begin Patch\n*** Delete File: a.py\n*** End Patch", ["a.py"], ["a.py"]),
+        ({"order": "A-1001"}, [], []),
+        (None, [], []),
     ],
 )
-def test_a_call_is_read_by_its_shape(session, tool_input, files, edits):
+def test_a_call_is_read_by_its_shape(session, tool_input, files, changed):
     assert files_named(tool_input) == files
-    assert edits_files(session.call(tool_input)) is edits
+    assert deed(session.call(tool_input)).changed == changed

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compactd_service.engine.working_set import WorkingSet, edits_files
+from compactd_service.engine.working_set import WorkingSet, deed
 from compactd_service.tokens import estimate
 
 from .recording import Recording, module
@@ -134,5 +134,5 @@ VALUES = st.recursive(
 def test_calls_of_any_shape_are_survived(calls):
     session = Recording()
     for tool_input, output in calls:
-        assert edits_files(session.call(tool_input, output)) in (True, False)
+        assert deed(session.call(tool_input, output)).wording
     assert estimate(session.text(500)) <= 525

@@ -64,7 +64,7 @@ def test_an_edit_that_cannot_be_followed_drops_the_file(session):
 
 def test_a_formatter_is_named_in_place_of_line_numbers_until_the_file_is_read_again(session):
     session.run("ruff format src/tax.py")
-    assert session.excerpts("src/tax.py") == [("as it was before ruff format", TAX)]
+    assert session.excerpts("src/tax.py (as seen before ruff format ran)") == [("part", TAX)]
     session.read("/shop/src/tax.py", TAX)
     assert session.excerpts("src/tax.py") == WHOLE
 
@@ -73,17 +73,18 @@ def test_a_merge_drops_the_files_that_it_names_and_casts_doubt_on_the_rest(sessi
     session.read("/shop/src/fee.py", module("fee"))
     session.run("git pull", "Fast-forward\n src/fee.py | 2 +-\n 1 file changed\n")
     assert session.excerpts("src/fee.py") == []
-    assert session.excerpts("src/tax.py") == [("as it was before git pull", TAX)]
+    assert session.excerpts("src/tax.py (as seen before git pull ran)") == [("part", TAX)]
 
 
 def test_each_branch_keeps_its_own_version(session):
+    title = "src/tax.py (as seen before git checkout ran)"
     session.run("git status", "On branch main\n")
     session.run("git checkout -b topic")
     session.edit("/shop/src/tax.py", "TAX_RATE_2", "FLAT_RATE")
     session.run("git checkout main")
-    assert session.excerpts("src/tax.py")[0][1] == TAX
+    assert session.excerpts(title)[0][1] == TAX
     session.run("git checkout topic")
-    assert "        return total * FLAT_RATE" in session.excerpts("src/tax.py")[0][1]
+    assert "        return total * FLAT_RATE" in session.excerpts(title)[0][1]
 
 
 def test_search_hits_in_a_file_that_has_changed_since_are_dropped(session):

@@ -3,7 +3,7 @@
 Everything here judges by what calls and results contain, never by a tool's name.
 """
 
-from .calls import edits_files, files_named
+from .calls import Deed, deed, files_named
 from .selection import WorkingSet
 
-__all__ = ["WorkingSet", "edits_files", "files_named"]
+__all__ = ["Deed", "WorkingSet", "deed", "files_named"]

@@ -17,7 +17,8 @@ from .results import LONGEST_TEXT, body_of, failed, number_prefix, numbered_line
 from .shell import diffs_the_tree, shell_effects
 
 _MOST_STRINGS = 200
-_SHORTEST_PLAN = 1_500
+_LONGEST_TITLE = 1_000
+_SHORTEST_PLAN = 1_000  # characters of code
 _LONGEST_WORDING = 20_000
 _LEADING_CD = re.compile(r"^cd \S+ ?(?:&&|;|\n)")
 _PATH_KEYS = ("file_path", "path", "filePath", "filepath", "file", "filename", "target_file", "absolute_path")
@@ -101,14 +102,21 @@ def files_named(tool_input: Any) -> list[str]:
     return _files(tool_input, _strings(tool_input), _command(tool_input))
 
 
-def edits_files(exchange: Exchange) -> bool:
-    """Whether the call changed the files that it names."""
-    if failed(exchange):
-        return False
-    call = read(replace(exchange, output=""))  # what it showed takes the longest to read
-    return bool(call.files) and {effect.path for effect in call.effects if is_change(effect)} >= set(
-        call.files
-    )
+class Deed(Struct):
+    """What a call did, in brief."""
+
+    wording: str
+    files: list[str]
+    changed: list[str]
+    only_looks: bool
+    failed: bool
+
+
+def deed(exchange: Exchange) -> Deed:
+    call = read(replace(exchange, output="", failed=failed(exchange)))  # what it showed is slow to read
+    changed = [] if call.failed else [e.path for e in call.effects if is_change(e) and "*" not in e.path]
+    only_looks = call.command.only_looks() if call.command else bool(call.files)
+    return Deed(call.title(_LONGEST_TITLE), call.files, changed, only_looks and not changed, call.failed)
 
 
 def is_change(effect: Effect) -> TypeGuard[Written | Replaced | Changed]:
@@ -128,9 +136,9 @@ def read(exchange: Exchange) -> Call:
 
 def plan_in(said: Said) -> Call | None:
     """A reply that holds code, read like the input of a call: the agent often writes that code next."""
-    if said.by_person or len(said.text) < _SHORTEST_PLAN or "```" not in said.text:
-        return None
     text = said.text[:_LONGEST_WORDING]
+    if said.by_person or sum(map(len, text.split("```")[1::2])) < _SHORTEST_PLAN:
+        return None
     exchange = Exchange(said.round, "", text, said.handle, estimate(text), output_handle=said.handle)
     return Call(exchange, [text], None, [], "", failed=False, effects=[], is_mostly_input=True)
 

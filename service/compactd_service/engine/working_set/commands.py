@@ -47,7 +47,7 @@ class Command(Struct):
 
 
 def is_file(word: str) -> bool:
-    return len(word) < 300 and "//" not in word and _FILE.fullmatch(word) is not None
+    return len(word) < 300 and word[:1] != "-" and "//" not in word and _FILE.fullmatch(word) is not None
 
 
 def parse(text: str, folder: str) -> Command:

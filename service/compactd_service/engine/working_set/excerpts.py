@@ -9,7 +9,7 @@ from ...tokens import estimate
 from .known_text import Run
 from .passages import Document, Passage
 
-_LABEL_TOKENS = 8
+_LABEL_TOKENS = 6
 _SHORTEST_REPEAT = 80
 """Shorter passages, such as a few closing braces, are alike by chance."""
 
@@ -61,23 +61,34 @@ class Excerpts:
             for passage in sorted(self.chosen[document], key=lambda p: (order[p.run], p.start)):
                 continues = spans and spans[-1][0] is passage.run and spans[-1][2] == passage.start
                 spans.append((passage.run, spans.pop()[1] if continues else passage.start, passage.end))
-            lines.append(f"=== {document.title}")
-            for run, start, end in spans:
-                lines += _labelled(document, run, start, end)
+            lines += _section(document, [span for span in map(_without_blank_ends, spans) if span.lines])
         return "\n".join(lines)
 
 
-def _labelled(document: Document, run: Run, start: int, end: int) -> list[str]:
-    whole = start == 0 and end == len(run.lines)
+def _without_blank_ends(span: tuple[Run, int, int]) -> Run:
+    run, start, end = span
     while start < end and not run.lines[start]:
         start += 1
     while start < end and not run.lines[end - 1]:
         end -= 1
-    lines = run.lines[start:end]
-    if not lines or (document.file is None and whole and run.exact):
-        return lines
-    if document.file and min(run.sources[start:end]) <= document.file.doubted_by:
-        return [f"@@ as it was before {document.file.doubted_because}", *lines]
-    if run.first and run.exact:
-        return [f"@@ lines {run.first + start}-{run.first + end - 1}", *lines]
-    return ["@@ part", *lines]
+    return run.part(start, end)
+
+
+def _section(document: Document, excerpts: list[Run]) -> list[str]:
+    file, title = document.file, f"=== {document.title}"
+    if not excerpts:
+        return []
+    if file is None:
+        result = document.passages[0].run
+        if result.exact and len(excerpts[0].lines) == len(result.lines):
+            return [title, *result.lines]
+    doubted = [file is not None and min(excerpt.sources) <= file.doubted_by for excerpt in excerpts]
+    caveat = f" (as seen before {file.doubted_because} ran)" if file and any(doubted) else ""
+    lines = [title + caveat if all(doubted) else title]
+    for excerpt, is_doubted in zip(excerpts, doubted, strict=True):
+        if excerpt.first and excerpt.exact and not is_doubted:
+            lines.append(f"@@ lines {excerpt.first}-{excerpt.first + len(excerpt.lines) - 1}")
+        else:
+            lines.append("@@ part" + caveat if is_doubted and not all(doubted) else "@@ part")
+        lines += excerpt.lines
+    return lines

@@ -17,19 +17,19 @@ _LONGEST_COMMAND = 600
 
 
 def lists(calls: list[Call], files: Files, in_view: Container[str], room: float) -> str:
-    finished, tasks = _follow_tasks(calls[-_LIFE:])
+    finished, tasks = _follow_tasks(calls)
     running = [
         f"{call.title()} [{call.exchange.output_handle or call.exchange.input_handle}]"
         + (f", id {task}" if isinstance(task, str) else "")
         for task, call in tasks.items()
-        if call.exchange.input_handle not in in_view
+        if call.exchange.input_handle not in in_view and any(call is late for late in calls[-_LIFE:])
     ]
     changed = sorted(
         (file for file in files.by_path.values() if file.changed_by), key=lambda f: -f.last_change
     )
     lines = []
     for heading, items in (
-        ("Failed, and not seen to succeed since:", list(_open_errors(finished, in_view))[:4]),
+        ("Failed, and not seen to succeed since:", list(_open_errors(finished[-_LIFE:], in_view))[:4]),
         ("Started, and not seen to finish:", running[-4:]),
         ("Files changed, latest first:", [file.path for file in changed[:20]]),
         ("Commands run more than once:", _repeated_commands(calls, in_view)[:6]),

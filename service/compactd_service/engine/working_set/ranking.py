@@ -18,6 +18,7 @@ from .names import Names
 from .passages import Document, Passage
 
 _RECENT_TALK = 25
+_RECENT_REQUESTS = 4
 _RECENT_RESULTS = 12
 _OLDEST = 300
 _USUAL_LINE, _LONG_LINE = 7, 30  # tokens
@@ -26,13 +27,16 @@ _USUAL_LINE, _LONG_LINE = 7, 30  # tokens
 class DocumentUse(NamedTuple):
     requests_since: float
     """Messages from a person since a call last named it."""
-    is_in_recent_results: float
+    size: float
+    is_asked_about: float = 0
+    is_in_recent_results: float = 0
     """As in a search's hits or a compiler's errors."""
-    is_test: float
-    is_prose: float
-    is_unlike_edited_files: float
-    is_no_file: float
-    """Both are zero for an agent that edits no files, whose results are all that it works with."""
+    was_changed: float = 0
+    is_test: float = 0
+    is_prose: float = 0
+    is_outside_the_root: float = 0
+    is_unlike_edited_files: float = 0
+    """Zero for an agent that edits no files, whose results are all that it works with."""
 
 
 class PassageUse(NamedTuple):
@@ -43,22 +47,44 @@ class PassageUse(NamedTuple):
     size_of_source: float
     tokens_per_line: float
     """Edits quote lines, so this too only tells apart the passages of an agent that edits."""
-    names_called_often: float
+    share_of_names_called: float
     names_discussed: float
     """Each name counts for less the more passages hold it."""
 
 
-DOCUMENT_WEIGHTS = DocumentUse(-0.54, 0.39, 0.5, 0.68, -0.52, -0.33)
-PASSAGE_WEIGHTS = PassageUse(-0.26, 0.61, 1.2, 0.4, 0.19, -0.95, 0.33, 0.79)
+DOCUMENT_WEIGHTS = DocumentUse(
+    requests_since=-0.43,
+    size=-0.19,
+    is_asked_about=0.35,
+    is_in_recent_results=0.36,
+    was_changed=0.12,
+    is_test=0.24,
+    is_prose=0.8,
+    is_outside_the_root=-0.88,
+    is_unlike_edited_files=-0.18,
+)
+PASSAGE_WEIGHTS = PassageUse(
+    calls_since_shown=-0.26,
+    is_agents_own=0.45,
+    written_share=1.12,
+    is_newer_than_last_edit=0.48,
+    size_of_source=0.24,
+    tokens_per_line=-0.95,
+    share_of_names_called=1.31,
+    names_discussed=0.55,
+)
+NEIGHBOURS_WEIGHT = 0.2
 
 
 class Ranking:
     def __init__(self, calls: list[Call], said: list[Said], files: Files, names: Names) -> None:
         self._calls = calls
-        self._requests = [event.round for event in said if event.by_person]
+        self._has_root = bool(files.root)
+        requests = [event for event in said if event.by_person]
+        self._requests = [event.round for event in requests]
+        self._asked = "\n".join(event.text[:12_000] for event in requests[-_RECENT_REQUESTS:])
         self._discussed = names.within("\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:]))
-        called = Counter(chain.from_iterable(call.names for call in calls))
-        self._called_often = {name for name, count in called.items() if count > 1}
+        self._called = set(chain.from_iterable(call.names for call in calls))
         self._results = "\n".join(call.body[:4_000] for call in calls[-_RECENT_RESULTS:] if not call.effects)
         self._edited_kinds = {file.extension for file in files.by_path.values() if file.changed_by}
         self._worth: dict[bytes, float] = {}
@@ -68,23 +94,30 @@ class Ranking:
         self._worth = {name: 3 / (count + 2) for name, count in held.items()}
         for document in documents:
             base = sum(map(mul, self._of_document(document), DOCUMENT_WEIGHTS))
-            for passage in document.passages:
-                passage.score = base + sum(map(mul, self._of_passage(passage, document), PASSAGE_WEIGHTS))
+            own = [sum(map(mul, self._of_passage(p, document), PASSAGE_WEIGHTS)) for p in document.passages]
+            # Edits run across the ends of passages, so each takes after its neighbours.
+            around = zip(own[:1] + own, own, own[1:] + own[-1:], strict=False)
+            for passage, (above, score, below) in zip(document.passages, around, strict=True):
+                passage.score = base + score + NEIGHBOURS_WEIGHT * (above + below - 2 * score)
 
     def _of_document(self, document: Document) -> DocumentUse:
         file, edits = document.file, bool(self._edited_kinds)
         last_round = self._calls[document.last_call].exchange.round
         requests = log1p(len(self._requests) - bisect_right(self._requests, last_round))
+        size = log1p(sum(passage.tokens for passage in document.passages))
         if file is None:
-            return DocumentUse(requests, 0, 0, 0, edits, edits)
+            return DocumentUse(requests, size, is_unlike_edited_files=edits)
         name = file.name.lower()
         return DocumentUse(
-            requests_since=requests,
+            requests,
+            size,
+            is_asked_about=file.name in self._asked,
             is_in_recent_results=file.name in self._results,
+            was_changed=bool(file.changed_by),
             is_test="test" in name or "spec." in name,
             is_prose=file.extension in ("md", "mdx", "rst", "txt"),
+            is_outside_the_root=self._has_root and file.path[0] == "/",
             is_unlike_edited_files=edits and file.extension not in self._edited_kinds,
-            is_no_file=0,
         )
 
     def _of_passage(self, passage: Passage, document: Document) -> tuple[float, ...]:
@@ -98,6 +131,6 @@ class Ranking:
             file is not None and passage.source > file.last_change,
             log1p(call.tokens),
             log1p(min(passage.tokens / len(lines), _LONG_LINE) if self._edited_kinds else _USUAL_LINE),
-            log1p(len(names & self._called_often)),
+            len(names & self._called) / (len(names) + 1),
             log1p(fsum(map(self._worth.__getitem__, names & self._discussed))),
         )

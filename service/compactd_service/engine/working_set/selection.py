@@ -16,10 +16,10 @@ from .passages import documents
 from .ranking import Ranking
 
 _LISTS_SHARE = 0.04
-_NAMES_SHARE = 0.07
+_NAMES_SHARE = 0.06
 _LABELS_SHARE = 0.05
 _FEWEST_FOR_LISTS = 300  # tokens
-_LOWEST_SCORE = -2.6
+_LOWEST_SCORE = -3.8
 """A passage that scores less is not worth what it costs to send with every call."""
 
 
