@@ -107,6 +107,8 @@ class _Run:
             frame, prefix = session.steps[self._base].memo.frame, session.steps[self._base].memo.prefix
         else:
             frame, prefix = desk.receive_frame(command.frame or b"{}")
+        last = len(base.history) - 1
+        edited_in_place = command.keep < last < len(history) and history[last] == base.history[last]
         known = longest_known(session, chain)
         if (stored := stored_view(session, chain, known)) != NO_STEP:
             originals = self._fetch(session.state(stored).history)
@@ -124,7 +126,7 @@ class _Run:
         append(branch, kept, budget.target, continues and branch.memo.sent, usage)
         if not branch.view:
             raise InvalidRequest(f"every one of the {desk.format.field} is empty")
-        if continues and not branch.extends_parent():
+        if edited_in_place or (continues and not branch.extends_parent()):
             branch.account.reason = "edit"
         cold = step is not None and is_cold(step.memo, branch.memo, desk.model, self._now)
         rewrite_if_due(branch, budget, cold, step is not None and step.memo.prefix != prefix)
