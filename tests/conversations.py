@@ -20,9 +20,7 @@ FORMATS = ("anthropic", "chat", "responses")
 MODELS = {"anthropic": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6-sol"}
 CHECKS = {"anthropic": rules.check_anthropic, "chat": rules.check_chat, "responses": rules.check_responses}
 _HANDLE = re.compile(r"\b[0-9a-f]{12}(?:[.-]\d+)?\b")
-_WORDS = (
-    "parse token buffer stream index cursor frame queue merge split route cache value limit state".split()
-)
+_WORDS = ("parse", "token", "buffer", "stream", "index", "cursor", "frame", "queue", "merge", "split")
 
 
 def lines(label, count):
