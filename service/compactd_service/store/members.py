@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, json
 from redis.asyncio import Redis
 
-from compactd_service.store import keys
+from compactd_service.store import arq_clock, keys
 from compactd_service.store.queues import QueueName, is_paused
 
 BEAT_SECONDS = 1.0
@@ -54,6 +54,7 @@ async def redis_time(redis: Redis) -> float:
 async def beat(redis: Any, member: Member) -> float:
     """Says that the member is alive, and returns Redis's time."""
     member.seen = await redis_time(redis)
+    arq_clock.follow(member.seen)
     member.started = member.started or member.seen
     await redis.hset(keys.MEMBERS, member.id, json.encode(member))
     return member.seen
