@@ -16,8 +16,14 @@ COMMANDS = {
     "up": ("services:up", "Run everything, on a private Redis unless given a URL."),
     "serve": ("services:serve", "Run a replica of the service."),
     "worker": ("services:worker", "Run a worker, which summarizes in the background."),
+    "dashboard": ("dashboard:dashboard", "Serve the operator's pages and the metrics."),
+    "doctor": ("doctor:doctor", "Check the installation, and name the fix for each fault."),
     "compact": ("compact:compact", "Compact transcript files. Needs no Redis."),
     "replay": ("replay:replay", "Show what a policy would have saved and lost. Needs no Redis."),
+    "import": ("importing:import_", "Store transcript files, or restore an export."),
+    "recompact": ("recompact:recompact", "Rebuild stored sessions' views, on the workers."),
+    "export": ("export:export", "Write stored sessions, or their compacted requests."),
+    "sessions": ("sessions:sessions", "List, show or delete stored sessions."),
 }
 
 OVERVIEW = """\

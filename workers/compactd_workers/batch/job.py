@@ -16,9 +16,9 @@ from compactd_service.store.members import BEAT_SECONDS
 from compactd_service.store.reconnect import REDIS_TROUBLE
 from compactd_service.store.room import NoRoom, check_room
 from compactd_service.store.sessions import Store
-from compactd_workers.batch.lots import Lot, OpenLot, Overtaken
+from compactd_workers.batch.lots import Bill, Lot, OpenLot, Overtaken
 from compactd_workers.batch.message_batches import Deferred, MessageBatch
-from compactd_workers.batch.money import Halted, Metered, forfeit
+from compactd_workers.batch.money import Halted, Metered, forfeit, hold
 from compactd_workers.batch.recompacting import Recompacting
 from compactd_workers.batch.runs import Order, Row, Run, get_run, stop_run
 from compactd_workers.summarizers import Summarizer, SummaryFailed, summarizer_named
@@ -77,6 +77,11 @@ class _Jobs:
             await stop_run(self._redis, run_id, f"Message Batches cannot be used: {failure}")
         except (InvalidSetting, NoRoom) as error:
             await stop_run(self._redis, run_id, f"a worker reports that {error}")
+        except (Halted, Overtaken, *REDIS_TROUBLE):
+            raise
+        except Exception as error:  # it would otherwise be queued again, and fail again, for ever
+            log.error("job_failed", run=run_id, error=type(error).__name__, where=where_raised(error))
+            await stop_run(self._redis, run_id, f"a job failed with {type(error).__name__}")
         return False
 
     @asynccontextmanager
@@ -105,6 +110,10 @@ class _Jobs:
             await lot.advance(Lot(lot.lot.names[1:]), [row], work.estimate)
 
     async def _through_a_batch(self, run: Run, lot: OpenLot, summarizer: Any) -> bool:
+        if lot.lot.needs_usd:  # gathering its calls again is worth the time only once one can be paid for
+            if not await hold(lot, [lot.lot.needs_usd]):
+                return True
+            await lot.advance(Lot(lot.lot.names), bill=Bill())
         batch = MessageBatch(summarizer, lot)
         if not await batch.collect(cancel=run.state == "cancelled"):
             return True
@@ -123,9 +132,12 @@ class _Jobs:
 
 async def _row_of(work: Recompacting, name: str) -> Row:
     try:
-        return await work.run()
+        row = await work.run()
     except (Deferred, Halted, Overtaken, *REDIS_TROUBLE):
         raise
     except Exception as error:
         log.error("job_failed", session=name, error=type(error).__name__, where=where_raised(error))
         return Row(*keys.parse_session_name(name), "failed", error=f"it failed with {type(error).__name__}")
+    if row.error:
+        log.warning("recompact_failed", session=name)
+    return row

@@ -60,6 +60,8 @@ class Submission(Struct, frozen=True):
 class Lot(Struct, frozen=True, omit_defaults=True):
     names: list[str]
     submission: Submission | None = None
+    needs_usd: float = 0.0
+    """What its next call can cost, while other lots hold the run's money."""
 
 
 class Bill(Struct):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from compactd_workers.summarizers.anthropic import AnthropicSummarizer
 
 _MOST_CHARACTERS = 40 * 2**20  # the provider takes 256 MB, and JSON spends at most six bytes on one
+_MOST_REQUESTS = 100_000
 _TIMEOUT_SECONDS = 600
 
 
@@ -37,7 +38,7 @@ class MessageBatch:
             raise answer
         if answer:
             return answer
-        if self._characters + len(prompt) <= _MOST_CHARACTERS:
+        if len(self._wanted) < _MOST_REQUESTS and self._characters + len(prompt) <= _MOST_CHARACTERS:
             self._wanted[id] = system, prompt, max_tokens
             self._characters += len(prompt)
         raise Deferred
@@ -88,7 +89,9 @@ class MessageBatch:
         lot, wanted = self._lot, list(self._wanted.items())
         with guarded_call(_TIMEOUT_SECONDS):
             newest = (await self._batches.list(limit=1)).data
-        if not (calls := await hold(lot, [BATCH_SHARE * most_usd(self.name, *call) for _, call in wanted])):
+        amounts = [BATCH_SHARE * most_usd(self.name, *call) for _, call in wanted]
+        if not (calls := await hold(lot, amounts)):
+            await lot.advance(Lot(lot.lot.names, needs_usd=amounts[0]))
             return
         requests: Any = [{"custom_id": id, "params": self._summarizer.params(*c)} for id, c in wanted[:calls]]
         before = newest[0].id if newest else ""

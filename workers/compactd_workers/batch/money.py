@@ -13,6 +13,7 @@ from compactd_workers.summarizers.base import THINKING_ALLOWANCE, allowance
 BATCH_SHARE = 0.5
 _FRAMING_TOKENS = 100
 _WAIT_SECONDS = 0.1
+_ERROR_STATUS = "the summarizer answered"  # such a call is not billed; one that timed out may be
 
 _FORFEIT = """
 local lost = redis.call('HGET', KEYS[3], ARGV[1])
@@ -58,7 +59,10 @@ def most_usd(summarizer: str, system: str, prompt: str, max_tokens: int) -> floa
     """No tokenizer makes more tokens than bytes, and no reply passes its allowance."""
     model = model_of(summarizer)
     written = len(system.encode()) + len(prompt.encode(errors="replace")) + _FRAMING_TOKENS
-    output = allowance(model, max_tokens, THINKING_ALLOWANCE)
+    thinking = THINKING_ALLOWANCE * (
+        4 if summarizer.startswith("openai:") else 1
+    )  # the most that each grants
+    output = allowance(model, max_tokens, thinking)
     return price(model, uncached=0, read=0, written=written, output=output) or 0.0
 
 
@@ -96,7 +100,7 @@ class Metered:
         try:
             completion = await self._summarizer.complete(system, prompt, max_tokens)
         except SummaryFailed as failure:
-            refused = failure.permanent or "answered" in str(failure)
+            refused = failure.permanent or str(failure).startswith(_ERROR_STATUS)
             await (lot.advance(lot.lot, bill=Bill()) if refused else forfeit(lot))
             raise
         await lot.advance(lot.lot, bill=add_to(Bill(), completion))

@@ -84,7 +84,8 @@ class Rebuilding:
         frame, *history = fetch([memo.frame, *session.state(self._index).history])
         request = wire.Request("", "", "", wire.Prepare(0, history, memo.call, frame), policy=self.policy)
         outcome = commands.run(scratch, request, fetch, memo.at, has_model=False)
-        assert isinstance(patch := outcome.reply, wire.Patch)
+        patch = outcome.reply
+        assert isinstance(patch, wire.Patch)
         self._folded = next(record for record in outcome.records if isinstance(record, Step)).memo.folded
         messages = [Raw(item.json or b"%d" % item.source) for item in patch.items]
         return Rebuilt(self.inputs(session), self.step.hash, messages, patch.report)

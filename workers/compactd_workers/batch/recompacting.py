@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from compactd.errors import CompactdError, Unavailable
 from compactd.jobs import Job, Span
 from compactd_service import tokens
+from compactd_service.engine import shares
 from compactd_service.engine.desk import Fetch
 from compactd_service.engine.session import Session
 from compactd_service.models import price
@@ -65,9 +66,9 @@ class Recompacting:
             return replace(self._figures(work, earlier, []), outcome="unchanged")
         spans = await stored.read(work.segments)
         if self._order.dry_run:
-            wanted = [span for span in spans if self._order.summarizer and not self._is_made(span)]
-            await stored.read(partial(self._estimate, wanted))
-            return replace(self._figures(work, await stored.read(work.view), []), summaries=len(wanted))
+            return await self._rehearse(work, spans)
+        if self._summarizer and spans:
+            await stored.read(work.view)  # a session that cannot fit fails here, before it costs anything
         await self._summarize(spans)
         rebuilt = await stored.read(work.view)
         if self._summarizer and not self._errors and (whole := await stored.read(work.whole)):
@@ -124,11 +125,26 @@ class Recompacting:
         if result.error:
             self._errors.append(result.error)
 
+    async def _rehearse(self, work: Rebuilding, spans: list[Span]) -> Row:
+        row = self._figures(work, await self._stored.read(work.view), [])
+        if not self._order.summarizer:
+            return row
+        whole = await self._stored.read(work.whole)
+        wanted = [span for span in (*spans, whole) if span and not self._is_made(span)]
+        await self._stored.read(partial(self._estimate, wanted))
+        return replace(row, summaries=len(wanted))
+
     def _estimate(self, spans: list[Span], session: Session, fetch: Fetch) -> None:
         model, share = model_of(self._order.summarizer), BATCH_SHARE if self._order.batch_api else 1
         for span in spans:
-            if material := read_material(span, True, 0, session, fetch):
-                prompt = ceil(sum(map(tokens.count, [SYSTEM, *material.pieces])) * model.ratio)
+            if material := read_material(span, not span.whole, 0, session, fetch):
+                # A whole summary will be made from the segments' summaries.
+                text = (
+                    material.tokens * shares.SUMMARY
+                    if span.whole
+                    else sum(map(tokens.count, material.pieces))
+                )
+                prompt = ceil((tokens.count(SYSTEM) + text) * model.ratio)
                 output = ceil(span.budget * model.ratio)
                 self.estimate.prompt_tokens += prompt
                 self.estimate.output_tokens += output

@@ -1,0 +1,1 @@
+"""Stored sessions, on their way from files and into files."""

@@ -1,0 +1,92 @@
+"""A session's hash, taken out of Redis whole and put back whole."""
+
+from itertools import chain
+from typing import Literal
+
+from msgspec import DecodeError, Struct, msgpack
+
+from compactd import wire
+from compactd.errors import CompactdError, UnsupportedVersion
+from compactd_service.engine.records import FORMAT_VERSION, AnyRecord
+from compactd_service.engine.session import Session
+from compactd_service.store import keys
+from compactd_service.store.scripts import TOKEN_BYTES
+from compactd_service.store.sessions import Info, Store
+
+Change = Literal["new", "extended", "unchanged"]
+
+_KEY_BYTES = 16
+
+# KEYS: session, index by use, index by name. ARGV: name, how many entries there are, their tokens, then
+# the fields to set. Tokens are random, so two logs that share one agree up to it.
+_RESTORE = """#!lua
+local stored, count = tonumber(redis.call('HGET', KEYS[1], 'count') or 0), tonumber(ARGV[2])
+local shared = math.min(stored, count)
+if shared > 0 then
+  local token = string.sub(redis.call('HGET', KEYS[1], 'log:' .. shared), 1, 8)
+  if token ~= string.sub(ARGV[3], shared * 8 - 7, shared * 8) then return 'diverged' end
+end
+if stored >= count then return 'unchanged' end
+for i = 4, #ARGV, 2000 do redis.call('HSET', KEYS[1], unpack(ARGV, i, math.min(i + 1999, #ARGV))) end
+redis.call('ZADD', KEYS[2], redis.call('TIME')[1], ARGV[1])
+redis.call('ZADD', KEYS[3], 0, ARGV[1])
+return stored == 0 and 'new' or 'extended'
+"""
+
+
+class Dump(Struct, frozen=True):
+    format: int
+    log: list[bytes]
+    bodies: dict[bytes, bytes]
+
+
+def check_format(format: int) -> None:
+    if format > FORMAT_VERSION:
+        raise UnsupportedVersion(
+            f"the session is stored in format {format}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade compactd"
+        )
+
+
+async def dump(store: Store, name: str) -> Dump | None:
+    """As it was at one instant. None if it has been deleted."""
+    fields = await store.redis.hgetall(keys.SESSION_PREFIX + name)
+    if not fields:
+        return None
+    check_format(format := int(fields[b"format"]))
+    log = [fields[b"log:%d" % number] for number in range(1, int(fields[b"count"]) + 1)]
+    return Dump(format, log, {key: fields[key] for key in sorted(fields) if len(key) == _KEY_BYTES})
+
+
+async def restore(store: Store, name: str, dumped: Dump) -> Change:
+    """Adds to what is stored, and never takes from it."""
+    check_format(dumped.format)
+    session, tokens = _opened(dumped), [entry[:TOKEN_BYTES] for entry in dumped.log]
+    fields: dict[str | bytes, int | bytes] = {f"log:{n}": entry for n, entry in enumerate(dumped.log, 1)}
+    fields |= {"format": dumped.format, "count": len(tokens), "born": tokens[0], "token": tokens[-1]}
+    if session.steps:
+        step, report = session.steps[-1], session.steps[-1].report
+        info = Info(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
+        fields["info"] = wire.encode(info)
+    names = keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME
+    pairs = chain(*fields.items(), *dumped.bodies.items())
+    result = await store.redis.eval(_RESTORE, 3, *names, name, len(tokens), b"".join(tokens), *pairs)
+    if result == b"diverged":
+        raise CompactdError(
+            "a different session is stored under this id; delete it first, or name another --namespace"
+        )
+    change: Change = result.decode()
+    return change
+
+
+def _opened(dumped: Dump) -> Session:
+    session = Session()
+    try:
+        for entry in dumped.log:
+            session.apply(msgpack.decode(entry[TOKEN_BYTES:], type=list[AnyRecord]))
+    except DecodeError as error:
+        raise CompactdError(f"the session's log cannot be read: {error}") from None
+    needed = {*session.facts, *(summary.text for summary in session.staged.values())}
+    if not dumped.log or needed - dumped.bodies.keys() or any(len(k) != _KEY_BYTES for k in dumped.bodies):
+        raise CompactdError("the session's log and its bodies do not belong together")
+    return session
