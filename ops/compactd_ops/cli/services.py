@@ -1,19 +1,19 @@
 """`compactd serve`, `worker` and `up`: the roles that run until they are stopped."""
 
 import os
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from compactd.errors import InvalidSetting
+from compactd_ops.cli.dashboard import Host, Port, ReadOnly, ShowText, Token, port_number
 from compactd_ops.cli.options import Json, Url
-from compactd_ops.cli.terminal import print_json
+from compactd_ops.cli.starting import announce, configure_logs, required
+from compactd_ops.dashboard.guard import Access
+from compactd_ops.dashboard.server import HOST, Dashboard
 from compactd_ops.private_redis import PrivateRedis
-from compactd_ops.roles import check_redis, run_until_signalled
-from compactd_service import logs
+from compactd_ops.roles import Role, check_redis, run_until_signalled
 from compactd_service.server.replica import CACHE_BYTES, Replica
 from compactd_workers.summarizers import summarizer_named
 from compactd_workers.summarizing import DAILY_USD
@@ -57,7 +57,7 @@ def serve(
     COMPACTD_URL=rediss://cache.internal compactd serve --retention-days 30
     ```
     """
-    _configure_logs(json)
+    configure_logs(json)
     run_until_signalled(
         [Replica(_checked(url), cache_bytes=cache_mb * _MB, retention=_seconds(retention_days))]
     )
@@ -81,7 +81,7 @@ def worker(
     compactd worker --url redis://localhost:6379 --summarizer anthropic:claude-haiku-5-5
     ```
     """
-    _configure_logs(json)
+    configure_logs(json)
     model = summarizer_named(summarizer, window=summarizer_window) if summarizer else None
     run_until_signalled([Worker(_checked(url), model, daily_usd=daily_usd, at_once=jobs)])
 
@@ -96,9 +96,16 @@ def up(
     summarizer_window: SummarizerWindow = None,
     daily_usd: DailyUsd = DAILY_USD,
     retention_days: RetentionDays = None,
+    host: Host = HOST,
+    port: Port = None,
+    token: Token = None,
+    read_only: ReadOnly = False,
+    show_text: ShowText = False,
     json: Json = False,
 ) -> None:
-    """Run everything in one process. With no URL it starts a private Redis, which keeps its data.
+    """Run a replica, a worker and the dashboard. With no URL it starts a private Redis, which keeps its data.
+
+    If no port is given and the usual one is taken, the dashboard takes another.
 
     For example:
 
@@ -107,35 +114,22 @@ def up(
     compactd up --summarizer anthropic:claude-haiku-5-5
     ```
     """
-    _configure_logs(json)
+    configure_logs(json)
     model = summarizer_named(summarizer, window=summarizer_window) if summarizer else None
     with ExitStack() as stack:
         private = None if url else stack.enter_context(PrivateRedis(data or _data_folder(), durable=True)).url
         url = _checked(url or private)
-        roles = [Worker(url, model, daily_usd=daily_usd), Replica(url, retention=_seconds(retention_days))]
-        run_until_signalled(roles, lambda: _announce(private, json))
-
-
-def _announce(private_url: str | None, json: bool) -> None:
-    if json:
-        print_json({"url": private_url})
-    elif private_url:
-        print(f"compactd is up. Point agents at it with\n\n  export COMPACTD_URL={private_url}\n")
-    else:
-        print("compactd is up.")
-    sys.stdout.flush()
-
-
-def _configure_logs(json: bool) -> None:
-    logs.configure(as_json=json or not sys.stderr.isatty())
+        pages = Dashboard(url, Access(token, read_only, show_text), host, port_number(port))
+        roles: list[Role] = [
+            Worker(url, model, daily_usd=daily_usd),
+            Replica(url, retention=_seconds(retention_days)),
+            pages,
+        ]
+        run_until_signalled(roles, lambda: announce(pages.address, private, json))
 
 
 def _checked(url: str | None) -> str:
-    if not url:
-        raise InvalidSetting(
-            "name a Redis with --url or COMPACTD_URL, or run `compactd up` for a private one"
-        )
-    check_redis(url)
+    check_redis(url := required(url))
     return url
 
 

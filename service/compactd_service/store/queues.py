@@ -32,13 +32,13 @@ async def enqueue(arq: ArqRedis, job: Job) -> bool:
     return await arq.enqueue_job(SUMMARIZE, job, _job_id=job.id) is not None
 
 
-async def pause(redis: Any, queue: QueueName) -> None:
-    """Workers finish the jobs in hand, and start no more."""
-    await redis.register_script(_PAUSE)([PAUSED], [queue])
+async def pause(redis: Any, queue: QueueName) -> int:
+    """Workers finish the jobs in hand, and start no more. Returns 0 if it was paused already."""
+    return int(await redis.register_script(_PAUSE)([PAUSED], [queue]))
 
 
-async def resume(redis: Any, queue: QueueName) -> None:
-    await redis.srem(PAUSED, queue)
+async def resume(redis: Any, queue: QueueName) -> int:
+    return int(await redis.srem(PAUSED, queue))
 
 
 async def is_paused(redis: Any, queue: QueueName) -> bool:

@@ -1,0 +1,1 @@
+"""The operator's pages, their JSON, and the metrics."""
