@@ -2,6 +2,7 @@
 
 import re
 import string
+from itertools import filterfalse
 
 _NAME_BYTES = (string.ascii_letters + string.digits + "_-.").encode()
 _SPACED = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))
@@ -17,14 +18,17 @@ class Names:
     """Remembers each word's verdict, since most words recur."""
 
     def __init__(self) -> None:
-        self._judged: set[bytes] = set()
+        self._plain: set[bytes] = set()
         self._names: set[bytes] = set()
 
     def within(self, text: str) -> set[bytes]:
         # Translating and splitting bytes is several times as fast as a pattern for words.
-        words = set(_DOT.sub(b" ", text.encode("ascii", "replace").translate(_SPACED)).split())
-        if new := words - self._judged:
-            self._judged |= new
+        words = _DOT.sub(b" ", text.encode("ascii", "replace").translate(_SPACED)).split()
+        found = set(filterfalse(self._plain.__contains__, words))
+        if new := found - self._names:
             odd = [word for word in new if 4 < len(word) <= 80 and not (word.isalpha() and word.islower())]
             self._names.update(filter(_SHAPE.search, odd))
-        return words & self._names
+            new = new - self._names
+            self._plain |= new
+            found -= new
+        return found
