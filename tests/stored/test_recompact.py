@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import anyio
@@ -6,8 +7,9 @@ import pytest
 from compactd import Policy
 from compactd.connection import connect_async
 from compactd_ops.roles import in_background
+from compactd_service.store.catalog import Selection
 from compactd_workers.batch import feeding, lots
-from compactd_workers.batch.runs import cancel_run, list_runs
+from compactd_workers.batch.runs import Order, cancel_run, list_runs
 from compactd_workers.summarizers import summarizer_named
 from compactd_workers.worker import Worker
 from tests.standin import Failure, Reply
@@ -197,6 +199,21 @@ def test_a_cancelled_run_makes_no_more_calls(recompact, redis_url, stock, provid
     provider.script = lambda call: (cancel_newest(redis_url), SUMMARY)[1]
     code, run, _ = recompact("--summarizer", HAIKU)
     assert (code, run["state"], len(provider.calls)) == (1, "cancelled", 1)
+
+
+def test_two_commands_at_once_share_one_run(redis_url, stock, provider, worker):
+    stock(3)
+
+    async def command():
+        async with connect_async(redis_url) as redis:
+            run = await feeding.begin(redis, Order(Selection(), {"ceiling": 8_000}, HAIKU), None)
+            return await feeding.feed(redis, run.id, lambda run: None)
+
+    async def both():
+        return await asyncio.gather(command(), command())
+
+    first, second = anyio.run(both)
+    assert (first.id, first.rebuilt, first.summaries) == (second.id, 3, len(provider.calls))
 
 
 def test_a_cancelled_run_is_not_resumed(run, recompact, stock, worker):

@@ -166,11 +166,11 @@ def _print(run: Run, rows: list[Row]) -> None:
     }
     print(f"Sessions: {', '.join(f'{count:,} {what}' for what, count in counts.items() if count) or 'none'}.")
     if run.order.summarizer:
-        about = "about " if run.order.dry_run else ""
+        summaries, use = ("to make", "would use about") if run.order.dry_run else ("in place", "used")
         priced = model_of(run.order.summarizer).input_price is not None
         print(
-            f"Summaries: {run.summaries:,}, for {about}{run.prompt_tokens:,} tokens in and "
-            f"{run.output_tokens:,} out" + (f", {about}${run.usd:,.4f}." if priced else ".")
+            f"Summaries {summaries}: {run.summaries:,}. The run {use} {run.prompt_tokens:,} tokens in and "
+            f"{run.output_tokens:,} out" + (f", for ${run.usd:,.4f}." if priced else ".")
         )
     if run.unconfirmed_usd:
         print(f"Calls that were never answered may have cost up to ${run.unconfirmed_usd:,.4f} more.")

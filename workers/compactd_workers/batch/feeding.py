@@ -31,31 +31,40 @@ from compactd_workers.batch.runs import (
 WAIT_FOR_A_WORKER_SECONDS = 60
 _OPEN_LOTS_A_WORKER = 64
 _OPEN_MESSAGE_BATCHES, _SESSIONS_A_MESSAGE_BATCH = 400, 50
+_BEGINNING, _LOCK_SECONDS = f"{RUNS}:beginning", 30
 _LOOK_SECONDS = 0.1
 _REQUEUE_SECONDS = 10
 _NO_WORKER = "no worker is running; start one with `compactd worker`"
 
 
 async def begin(redis: Any, order: Order, max_usd: float | None) -> Run:
-    """A new run, or the unfinished one of this very order. It is returned as it was found."""
+    """Starts a run, or resumes the unfinished one of this very order."""
     if not await _workers(redis):
         raise Unavailable(_NO_WORKER)
-    runs = await list_runs(redis)
-    run = next((run for run in runs if run.order == order and run.state not in ("done", "cancelled")), None)
-    for other in runs:
-        if other is not run and _could_pay_twice(order, other.order) and await _is_at_work(redis, other):
-            raise CompactdError(
-                f"run {other.id} is still at work in this namespace with this summarizer, and both would pay "
-                f"for the same summaries; wait for it, or end it with --cancel {other.id}"
-            )
-    if run is None:
-        total = await count_selected(redis, order.selection)
-        if not total:
+    total = await count_selected(redis, order.selection)
+    async with redis.lock(_BEGINNING, timeout=_LOCK_SECONDS):  # two commands may start at the same moment
+        id = await _unfinished(redis, order)
+        if not (id or total):
             raise CompactdError("no stored session matches")
-        run = await _load(redis, await create_run(redis, order, min(total, order.sample or total)))
-    if max_usd is not None:
-        await redis.hset(run_keys(run.id)[0], "max_usd", max_usd)
-    return run
+        id = id or await create_run(redis, order, min(total, order.sample or total))
+        limit = {} if max_usd is None else {"max_usd": max_usd}
+        await redis.hset(run_keys(id)[0], mapping={"seen": await redis_time(redis), **limit})
+        await move_run(redis, id, "running", only=("paused", "stopped"))
+    return await _load(redis, id)
+
+
+async def _unfinished(redis: Any, order: Order) -> str | None:
+    """Raises if another run is in the way."""
+    found = None
+    for run in await list_runs(redis):
+        if run.order == order and run.state not in ("done", "cancelled"):
+            found = run.id
+        elif _could_pay_twice(order, run.order) and await _is_at_work(redis, run):
+            raise CompactdError(
+                f"run {run.id} is still at work in this namespace with this summarizer, and both would pay "
+                f"for the same summaries; wait for it, or end it with --cancel {run.id}"
+            )
+    return found
 
 
 def _could_pay_twice(first: Order, second: Order) -> bool:
@@ -66,7 +75,6 @@ def _could_pay_twice(first: Order, second: Order) -> bool:
 
 async def feed(redis: Any, id: str, on_progress: Callable[[Run], None]) -> Run:
     """Until the run is done, stopped or cancelled. If this ends in any other way, the run is paused."""
-    await move_run(redis, id, "running", only=("paused", "stopped"))
     try:
         return await _Feeder(redis, id).run(on_progress)
     finally:
