@@ -87,7 +87,7 @@ def test_a_part_of_one_very_long_row_of_records_can_be_carried(session):
 
 def test_code_that_the_agent_proposed_is_carried(session):
     session.say("I plan this:\n```python\n" + "\n".join(module("tax", 15)) + "\n```")
-    assert "=== an earlier reply [said0]\nI plan this:" in session.text()
+    assert "=== text of an earlier reply [said0]\nI plan this:" in session.text()
 
 
 def test_the_text_is_the_same_in_every_process():

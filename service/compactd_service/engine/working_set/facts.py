@@ -66,7 +66,8 @@ def _open_errors(finished: list[tuple[Call, Call]], in_view: Container[str]) -> 
     settled: set[tuple[str, ...]] = set()
     for began, ended in reversed(finished):
         kinds, handle = _kinds(began), ended.exchange.output_handle
-        if ended.failed and handle not in in_view and kinds and settled.isdisjoint(kinds):
+        is_open = ended.failed and kinds and settled.isdisjoint(kinds)
+        if is_open and handle not in in_view and ended.body[-4_000:].strip():
             lines = [line for line in ended.body[-4_000:].split("\n") if line.strip()]
             telling = [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
             yield f"{began.title()} [{handle}]: {shortened(' | '.join(telling), 240)}"

@@ -12,6 +12,7 @@ _EXTENSIONS = (
 )
 _DOT = re.compile(rb"\.(?!(?:%b)\b)" % _EXTENSIONS)
 _SHAPE = re.compile(rb"[a-z][A-Z]|\w[_.]\w|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
+_TIME = re.compile(rb"\d+m?s$|\d{4}-\d\d-\d\dT\d\d$")
 
 
 class Names:
@@ -23,11 +24,14 @@ class Names:
 
     def within(self, text: str) -> set[bytes]:
         # Translating and splitting bytes is several times as fast as a pattern for words.
-        words = _DOT.sub(b" ", text.encode("ascii", "replace").translate(_SPACED)).split()
+        data = text.encode("ascii", "replace")
+        if b"\\" in data:
+            data = data.replace(b"\\n", b" ")  # a newline inside JSON is no start of a name
+        words = _DOT.sub(b" ", data.translate(_SPACED)).split()
         found = set(filterfalse(self._plain.__contains__, words))
         if new := found - self._names:
             odd = [word for word in new if 4 < len(word) <= 80 and not (word.isalpha() and word.islower())]
-            self._names.update(filter(_SHAPE.search, odd))
+            self._names.update(filterfalse(_TIME.match, filter(_SHAPE.search, odd)))
             new = new - self._names
             self._plain |= new
             found -= new

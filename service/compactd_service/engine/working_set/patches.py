@@ -5,6 +5,7 @@ import re
 from .effects import Changed, Effect, Replaced, Shown, Written
 
 PATCH_START = "*** Begin Patch"
+_MOST_HUNKS = 200
 _PATCHED_FILE = re.compile(r"\n\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)")
 _DIFFED_FILE = re.compile(r"\n\+\+\+ (?:b/)?([^\n\t]+)")
 _HUNK = re.compile(r"\n@@ -\d+(?:,\d+)? \+(\d{1,8})(?:,(\d{1,8}))? @@[^\n]*\n")
@@ -25,7 +26,7 @@ def patch_effects(patch: str) -> list[Effect]:
         path = named.strip()
         if action == "Add File":
             effects.append(Written(path, body.replace("\n+", "\n")[1:]))
-        elif action == "Update File" and body:
+        elif action == "Update File" and body and body.count("\n@@") <= _MOST_HUNKS:
             effects += _replacements(path, body)
         else:
             effects.append(Changed(path))

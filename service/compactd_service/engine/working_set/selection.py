@@ -15,8 +15,10 @@ from .names import Names
 from .passages import documents
 from .ranking import Ranking
 
+_MOST_EVENTS = 2_000
+"""One command can touch every file, so this bounds the time taken."""
 _LISTS_SHARE = 0.04
-_NAMES_SHARE = 0.06
+_NAMES_SHARE = 0.08
 _LABELS_SHARE = 0.05
 _FEWEST_FOR_LISTS = 300  # tokens
 _LOWEST_SCORE = -3.8
@@ -27,6 +29,7 @@ class WorkingSet:
     """What is worth keeping of `events`, given that rounds from `recent_from` on stay in the view."""
 
     def __init__(self, events: Sequence[Event], recent_from: int) -> None:
+        events = events[-_MOST_EVENTS:]
         found = (read(event) if isinstance(event, Exchange) else plan_in(event) for event in events)
         self._calls = calls = [call for call in found if call]
         self._said = [event for event in events if isinstance(event, Said)]

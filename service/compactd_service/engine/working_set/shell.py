@@ -15,6 +15,7 @@ _SCRIPT_WRITES = re.compile(r"""write_text|write_bytes|writeFile|\.write\(|, ?['
 _RANGE = re.compile(r"(\d{1,8})(?:,(?:\d+|\$))?p")
 _IN_PLACE = re.compile(r"-[a-zA-Z0-9]{0,4}i(?:\.\w*|e)?|--in-place.*")
 _FORMATTER = re.compile(r"fmt\b|(?<!-)format\b|prettier|\b(?:black|isort|goimports)\b|--write\b|[-:]fix\b")
+_INTERPRETERS = ("python", "node", "ruby", "bun")
 _REMOVERS = frozenset({"rm", "mv", "tee", "truncate", "unlink"})
 _REDIRECTS = frozenset({">", ">>", "&>", "1>", "2>"})
 
@@ -30,6 +31,7 @@ def shell_effects(command: Command, output: str, failed: bool) -> list[Effect]:
             effects += _changes(stage, pipeline, command, output, failed)
         if index in printed:
             effects += _listing(pipeline, printed[index])
+    effects += _changed_by_script(command)
     unchanged = all(isinstance(effect, Switched) for effect in effects)
     if not failed and unchanged and "\n@@ -" in output and diffs_the_tree(command):
         effects += diff_lines(output)
@@ -44,7 +46,7 @@ def _changes(
     words = list(takewhile(lambda word: ">" not in word[:2], stage)) or [""]
     paths = [path for mark, path in pairwise(stage) if mark in _REDIRECTS and path[:5] != "/dev/"]
     effects: list[Effect] = []
-    for path in paths + _changed_by(words, command):
+    for path in paths + _changed_by(words):
         if "$" not in path:
             effects.append(Changed(path if path == EVERY_FILE else pipeline.locate(path)))
         elif path not in paths:
@@ -68,7 +70,7 @@ def _formats(words: list[str]) -> bool:
     return _FORMATTER.search(" ".join([word for word in words[:6] if len(word) < 20])) is not None
 
 
-def _changed_by(words: list[str], command: Command) -> list[str]:
+def _changed_by(words: list[str]) -> list[str]:
     program = words[0]
     operands = [word for word in words[1:] if word[:1] not in ("-", "")]
     if program in _REMOVERS or (program == "cp" and len(operands) > 1):
@@ -82,9 +84,16 @@ def _changed_by(words: list[str], command: Command) -> list[str]:
     if ("sed" in words or "perl" in words) and any(_IN_PLACE.fullmatch(word) for word in words):
         paths = [word for word in operands[1:] if is_file(word.replace("*", "x"))]
         return paths if paths and program != "find" else [EVERY_FILE]
-    if program.startswith(("python", "node", "ruby", "bun")) and _SCRIPT_WRITES.search(command.text):
-        return _QUOTED_FILE.findall(command.text)[:100] or [EVERY_FILE]
     return []
+
+
+def _changed_by_script(command: Command) -> list[Changed]:
+    """A script on the command line that writes at all may write any file that it names."""
+    runs = next((p for p in command.pipelines if p.stages[0][0].startswith(_INTERPRETERS)), None)
+    if runs is None or not _SCRIPT_WRITES.search(command.text):
+        return []
+    paths = _QUOTED_FILE.findall(command.text)
+    return [Changed(runs.locate(path)) for path in paths] if 0 < len(paths) <= 100 else [Changed(EVERY_FILE)]
 
 
 def _printed(pipelines: list[Pipeline], output: str) -> dict[int, str]:

@@ -10,6 +10,7 @@ from .known_text import File, Run
 
 _SHORTEST_RESULT = 20
 _LONGEST_RESULT = 50_000
+_INPUT_TITLE = 40
 _LONGEST_ROW = 1_200
 _ROW_ENDS = ("},", ". ", ",", " ")
 _PATH_MARKS = bytes.maketrans(b"/\\:()[]`'\",", b" " * 11)
@@ -47,9 +48,10 @@ def result_sources(calls: list[Call], files: Files) -> Iterator[Source]:
         text = max(call.strings, key=len, default="") if call.is_mostly_input else call.body
         if len(text) < _SHORTEST_RESULT:
             continue
-        title = f"{'' if call.is_mostly_input else 'result of '}{call.title()} [{call.handle}]"
+        about = f"text of {call.title(_INPUT_TITLE)}" if call.is_mostly_input else f"result of {call.title()}"
+        title = f"{about} [{call.handle}]"
         if "diff --git " in text and not call.is_mostly_input and not call.diffs_the_tree():
-            yield from _diffs(title, text, number)
+            yield from _diffs(title, text, number, changed)
             continue
         about_files = call.files or (call.command and call.command.only_looks())
         if about_files and number <= files.last_upheaval and not call.is_mostly_input:
@@ -64,12 +66,13 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-def _diffs(title: str, text: str, number: int) -> Iterator[Source]:
+def _diffs(title: str, text: str, number: int, changed: set[bytes]) -> Iterator[Source]:
     """A diff between commits stays true. It is taken a file at a time, so that each part says whose it is."""
     for diff in reversed(text.split("diff --git ")[1:]):
         path = diff[:1_000].partition("\n")[0].rpartition(" b/")[2]
         if (start := diff.find("\n@@")) >= 0:
-            yield Source(f"{path} in {title}", None, number, [_run(diff[start:], number)])
+            caveat = " (the file was edited later)" if _encoded(basename(path)) in changed else ""
+            yield Source(f"{path} in {title}{caveat}", None, number, [_run(diff[start:], number)])
 
 
 def _run(text: str, number: int) -> Run:
