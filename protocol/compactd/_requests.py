@@ -13,6 +13,7 @@ _TOOL_SECRETS = ("authorization", "headers")
 _REPLY_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _CHAT_ROLES = ("tool", "developer", "function")
 _CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
+_ANTHROPIC_BLOCKS = ("tool_use", "_result", "thinking", "image", "document", "compaction")  # endings
 _CLEARING_BETA = "context-management-2025-06-27"
 
 
@@ -88,8 +89,11 @@ def evident_format(request: Mapping[str, Any], messages: Sequence[Any]) -> Forma
         content = message.get("content")
         for block in content if isinstance(content, list | tuple) else ():
             block = getattr(block, "plain", block)
-            if isinstance(block, dict) and block.get("type") != "text":
-                return "chat" if block.get("type") in _CHAT_BLOCKS else "anthropic"
+            kind = block.get("type") if isinstance(block, dict) else None
+            if kind in _CHAT_BLOCKS:
+                return "chat"
+            if isinstance(kind, str) and kind.endswith(_ANTHROPIC_BLOCKS):
+                return "anthropic"
     return None
 
 
