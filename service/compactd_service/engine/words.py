@@ -23,6 +23,7 @@ _INJECTED_OPENINGS = (
     "Base directory for this skill:",
     "This session is being continued from a previous conversation",
 )
+_WORDS_MARK = re.compile(r"^([ \t]{0,9})»", re.MULTILINE)
 _AUTHORITY = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:compactd|system))", re.IGNORECASE)
 
 
@@ -63,6 +64,8 @@ def shorten_injected(text: str, keep: int, where: str) -> str:
 
 
 def quoted(tag: str, text: str, **attributes: str) -> str:
-    """Wraps text that is not a person's, so that nothing in it can close the wrapper or pose as a system."""
+    """Wraps text that is not a person's, so that nothing in it can close the wrapper or borrow authority."""
     opening = " ".join([f"compactd:{tag}", *(f'{name}="{value}"' for name, value in attributes.items())])
+    if "»" in text:  # the head marks a person's words with it
+        text = _WORDS_MARK.sub(r"\1&raquo;", text)
     return f"<{opening}>\n{_AUTHORITY.sub('&lt;', text)}\n</compactd:{tag}>"
