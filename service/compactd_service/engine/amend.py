@@ -84,9 +84,7 @@ def compact(branch: Branch, view: bytes, focus: str, may_wait: bool) -> Span | N
 def _whole(draft: Draft, view: bytes, focus: str) -> Span | None:
     if draft.recent <= draft.rounds.opening:
         return None
-    span = whole_span(
-        draft.branch, view, draft.rounds.opening, draft.recent, int(draft.goal * draft.scale), focus
-    )
+    span = whole_span(draft.branch, view, draft.rounds.opening, draft.recent, draft.room, focus)
     return None if span.key in draft.desk.session.staged else span
 
 

@@ -48,7 +48,7 @@ class Head:
             text = quoted("working-set", working_set, current_after_message=str(len(self._history)))
             draft.counts[text] = tokens.estimate(text)  # counting would take a third of the rewrite
             pieces = [*pieces, Piece(draft.rounds.gap_before(draft.collapsed) - 0.25, text)]
-        draft.head, draft.mark, draft.folded = [], None, self.narrative.folded
+        draft.head, draft.mark, draft.folded = [], None, max(draft.folded, self.narrative.folded)
         systems: list[Slot] = []  # they must come just before a reply
         ordered = self._without_systems(sorted(pieces, key=lambda piece: piece.order), systems)
         introduced = False

@@ -56,9 +56,11 @@ def narrate(draft: Draft) -> Narrative:
     settled = 0
     if told and used < room / 2:  # a last digest is made anew, with what is collapsed next
         settled = draft.collapsed if _by_model(segments[-1]) else told[-1].start
-    whole = draft.summaries.whole(opening, draft.collapsed) if folded > opening else None
     older, whole_until = [], 0
-    if whole and whole.staged and whole.staged.tokens <= room * shares.SUMMARIES:
+    whole = draft.summaries.whole(opening, draft.collapsed)
+    first_digest = next((segment.start for segment in segments if not _by_model(segment)), draft.collapsed)
+    says_more = whole and (folded > opening or first_digest < whole.stop)
+    if whole and says_more and whole.staged and whole.staged.tokens <= room * shares.SUMMARIES:
         told = [segment for segment in told if segment.stop > whole.stop]
         folded = min(max(folded, whole.stop), told[0].start if told else draft.collapsed)
         older, whole_until = [Told(opening, whole.stop, _text(draft, whole))], whole.stop

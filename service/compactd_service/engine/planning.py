@@ -49,5 +49,5 @@ def _whole_if_needed(branch: Branch, view: bytes, budget: Budget) -> list[Span]:
     ]
     needed = sum(tile.staged.tokens / share_of(tile) for tile in staged if tile.staged)
     if staged and (needed * branch.desk.model.ratio > draft.room or draft.folded > told_from):
-        return [whole_span(branch, view, opening, staged[-1].stop, budget.target)]
+        return [whole_span(branch, view, opening, staged[-1].stop, draft.room)]
     return []

@@ -54,9 +54,9 @@ def segment_span(branch: Branch, view: bytes, segment: Segment) -> Span:
     )
 
 
-def whole_span(branch: Branch, view: bytes, start: int, stop: int, target: int, focus: str = "") -> Span:
+def whole_span(branch: Branch, view: bytes, start: int, stop: int, room: float, focus: str = "") -> Span:
     key = hashed(b"whole" + content_hash(branch.history, start, stop) + focus.encode())
-    budget = max(int(target * shares.WHOLE_SUMMARY / branch.desk.model.ratio), _SHORTEST_SUMMARY)
+    budget = max(int(room * shares.WHOLE_SUMMARY / branch.desk.model.ratio), _SHORTEST_SUMMARY)
     return Span(key, view, start, stop, budget, True, branch.desk.write_text(focus) if focus else None)
 
 
