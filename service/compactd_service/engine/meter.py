@@ -49,8 +49,11 @@ class Meter(Struct, frozen=True, array_like=True, gc=False):
         return Meter(prompt, 0.0, 0.0, True, seen, weighed)
 
     def scale(self, weight: float, hidden: int) -> float:
-        """Real tokens for one of weight, over a whole view of this weight."""
-        return _clamped((self.tokens - hidden) / weight) if weight > 0 else self.growth
+        """Real tokens for one of weight, over a whole view of this weight.
+
+        It has no upper bound: a document that the provider fetches can cost far more than was guessed.
+        """
+        return max((self.tokens - hidden) / weight, _LEAST_SCALE) if weight > 0 else self.growth
 
     def rewritten(self, tokens: float) -> "Meter":
         return Meter(tokens, tokens, 0.0, False, self.seen, self.weighed)
