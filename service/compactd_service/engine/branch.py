@@ -73,6 +73,10 @@ class Branch:
     def is_verbatim(self) -> bool:
         return [entry.key for entry in self.view] == self.history[: len(self.view)]
 
+    @property
+    def provider_clears(self) -> bool:
+        return self.policy.clearing == "provider" and self.memo.call.format == "anthropic"
+
     def weight(self) -> float:
         return self.desk.weigh(self.size) + self.desk.weigh(self.frame)
 
@@ -127,7 +131,7 @@ class Branch:
 
     def scale(self) -> float:
         """The provider's tokens for one of weight, in any view made from this one."""
-        if self.policy.clearing == "provider":
+        if self.provider_clears:
             return self.memo.meter.growth  # reported sizes leave out what the provider cleared
         return self.memo.meter.scale(self.weight(), self.hidden)
 

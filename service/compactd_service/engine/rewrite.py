@@ -38,7 +38,7 @@ def run_levels(draft: Draft, depth: Depth) -> None:
         draft.account.freed("snip", freed)
     wanted = draft.working_set.wanted(int(draft.room * shares.WORKING_SET / ratio)) * ratio
     goal, least = draft.goal * _AIM - wanted, wanted * shares.WORKING_SET_AT_LEAST
-    if draft.branch.policy.clearing == "compactd" and depth != "everything":
+    if not draft.branch.provider_clears and depth != "everything":
         microcompact(draft, goal)
     if (thorough or draft.weight() > goal) and (cuts := staged_cuts(draft)):
         cut = cuts[-1] if thorough else first_that_fits(draft, cuts, goal)
