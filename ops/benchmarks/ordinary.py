@@ -1,4 +1,4 @@
-"""An ordinary call: one new round on a long history, through each interface, beside the echo and the peers."""
+"""An ordinary call: one new round, through each interface, beside the echo service and the peers."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Times the peers. It runs in their own environment: a job on standard input, milliseconds on standard output.
+"""Times the peers, in their own environment: histories on standard input, milliseconds on standard output.
 
 Each peer is given the whole history on each call, with its trigger out of reach, so it only has to look.
 """

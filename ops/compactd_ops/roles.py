@@ -33,7 +33,7 @@ def check_redis(url: str) -> None:
     """Later outages are waited out. At the start, a Redis that does not answer is more likely a wrong URL."""
     with connect(url, socket_timeout=5, socket_connect_timeout=5) as redis:
         try:
-            server: dict[str, str] = redis.info("server")  # type: ignore[assignment]
+            server: dict[str, str] = redis.info("server")
         except RedisError as error:
             raise Unavailable(f"Redis at {displayed(url)} does not answer: {error}") from None
     if int(str(server["redis_version"]).partition(".")[0]) < _OLDEST_REDIS:

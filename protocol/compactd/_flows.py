@@ -1,15 +1,15 @@
 """Each operation's exchanges with a host, written once as a generator that both clients drive."""
 
-import os
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import isfinite
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 from msgspec import json
 from msgspec.structs import replace
 
 from compactd import _requests, wire
+from compactd._asking import PATIENCE_SECONDS, Ask, Flow, adopting, checked, new_id
 from compactd._copies import capture, encoded, mended
 from compactd._hosts import Hosts, log
 from compactd._snapshots import Copy, Memory, Snapshot, change_from, find_change
@@ -21,19 +21,7 @@ from compactd.overflow import classify
 from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
 
-PATIENCE_SECONDS = 2.0
 _WAIT_SLICE_SECONDS = 0.5
-
-T = TypeVar("T")
-
-
-class Ask(NamedTuple):
-    request: wire.Request
-    deadline: float | None
-    """When to give up on the service. None asks the host in this process."""
-
-
-Flow = Generator[Ask, wire.Reply, T]
 
 
 class Outcome(NamedTuple):
@@ -73,21 +61,21 @@ class Flows:
                 or _requests.evident_format(request, change.after.messages[change.keep :])
             )
             marks = [request.get(MARK), *(mark for found in change.after.marks.values() for mark in found)]
-            call = wire.Call(
+            new.call = wire.Call(
                 new.format or _requests.likely_format(request, change.after.messages[0]),
                 _requests.model_of(request),
                 _requests.max_tokens_of(request),
                 any(map(is_long, marks)),
             )
             frame = None if new.frame_json == base.frame_json else new.frame_json
-            command = wire.Prepare(change.keep, change.added, call, frame)
+            command = wire.Prepare(change.keep, change.added, new.call, frame)
             reply, degraded = yield from self._write(command, base, memory.pins, now)
             if not isinstance(reply, wire.StoredView) or snapshots is not memory.snapshots:
                 break
             originals = [json.decode(message) for message in reply.history]
             stored = Snapshot(change_from(Copy(), 0, {}, originals, field).after)
             snapshots = [_patched(stored, Snapshot(frame_json=new.frame_json), reply.patch)]
-            snapshots[0].frame, snapshots[0].format = new.frame, new.format
+            snapshots[0].frame, snapshots[0].format, snapshots[0].call = new.frame, new.format, new.call
         assert isinstance(reply, wire.Patch)
         continues = change.keep == len(base.history.messages) and frame is None
         report = self._remember(_patched(new, base, reply), base if continues else None, reply, degraded)
@@ -161,7 +149,7 @@ class Flows:
     def delete(self) -> Flow[None]:
         request = self._envelope(wire.Delete(), Snapshot(), (), None)
         if self._hosts.url:  # never degraded: the caller must know if the data is still there
-            _checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+            checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
         if self._hosts.has_local:
             yield Ask(request, None)
         self._hosts.memories.forget(self._key)
@@ -188,13 +176,13 @@ class Flows:
         request = self._envelope(command, base, pins, now)
         if self._hosts.should_try_service():
             try:
-                reply = yield from self._adopting(request, base, time.monotonic() + PATIENCE_SECONDS)
+                reply = yield from adopting(request, base, time.monotonic() + PATIENCE_SECONDS)
             except Unavailable as error:
                 self._hosts.service_failed(error)
             else:
                 self._hosts.service_answered()
-                return _checked(reply), False
-        return _checked((yield from self._adopting(request, base, None))), self._hosts.url is not None
+                return checked(reply), False
+        return checked((yield from adopting(request, base, None))), self._hosts.url is not None
 
     def _read(self, command: wire.Reading) -> Flow[wire.Reply]:
         """Never makes the service adopt, so that reading cannot bring back a deleted session."""
@@ -203,7 +191,7 @@ class Flows:
         missing: Exception = Unavailable("the service is unavailable, and this process does not hold that")
         if self._hosts.url and (base.hash is None or self._hosts.should_try_service()):
             try:
-                reply = _checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+                reply = checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
             except Unavailable as error:
                 self._hosts.service_failed(error)
                 if base.hash is None:
@@ -216,34 +204,18 @@ class Flows:
                 self._hosts.service_answered()
                 if not isinstance(reply, wire.Lacking):
                     return reply
-                return _checked((yield from self._adopting(request, base, None)))
+                return checked((yield from adopting(request, base, None)))
         try:
-            return _checked((yield from self._adopting(request, base, None)))
+            return checked((yield from adopting(request, base, None)))
         except UnknownHandle:
             if self._hosts.url:
                 raise missing from None
             raise
 
-    def _adopting(self, request: wire.Request, base: Snapshot, deadline: float | None) -> Flow[wire.Reply]:
-        """The one path for a lost reply, a Redis that lost data, and the start and the end of an outage."""
-        reply = yield Ask(request, deadline)
-        while isinstance(reply, wire.Lacking):
-            adoption = replace(request, id=_new_id(), command=base.adoption(reply.known))
-            reply = yield Ask(adoption, deadline)
-            if isinstance(reply, wire.Done):
-                reply = yield Ask(replace(request, id=_new_id()), deadline)
-        if (
-            isinstance(reply, wire.Failure)
-            and reply.error in ("Unavailable", "UnsupportedVersion")
-            and deadline
-        ):
-            raise Unavailable(reply.message)
-        return reply
-
     def _envelope(
         self, command: Any, base: Snapshot, pins: tuple[bytes, ...], now: float | None
     ) -> wire.Request:
-        return wire.Request(_new_id(), *self._key, command, base.hash, self.policy, base.usage, pins, now)
+        return wire.Request(new_id(), *self._key, command, base.hash, self.policy, base.usage, pins, now)
 
     def _newest(self) -> Snapshot:
         return next(iter(self._hosts.memories.get(self._key).snapshots), Snapshot())
@@ -292,17 +264,7 @@ def _patched(new: Snapshot, base: Snapshot, patch: wire.Patch) -> Snapshot:
     return new
 
 
-def _checked(reply: wire.Reply) -> wire.Reply:
-    if isinstance(reply, wire.Failure):
-        raise reply.exception()
-    return reply
-
-
 def _text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise InvalidRequest(f"{name} must be a string, not {value!r:.80}")
     return mended(value)
-
-
-def _new_id() -> str:
-    return os.urandom(12).hex()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from hiredis import pack_command
+import hiredis
 from msgspec import DecodeError
 from redis import RedisError
 
@@ -22,6 +22,7 @@ from compactd.limits import QUEUED_REQUESTS
 _ATTEMPTS = 2
 _BLOCK_SECONDS = 0.75
 _ATTEMPT_SECONDS = 0.9
+pack_command: Any = hiredis.pack_command  # its stub allows a tuple of one only
 _TROUBLE = (RedisError, OSError, DecodeError)
 
 

@@ -15,7 +15,7 @@ from compactd._view import EMPTY_VIEW, View
 from compactd.limits import check_history
 from compactd.marks import marks_in
 from compactd.policy import FormatName
-from compactd.wire import Adopt, Usage
+from compactd.wire import Adopt, Call, Usage
 
 CACHE_BYTES = 512 * 2**20
 _BRANCHES = 4  # the main line, and room for side calls
@@ -48,6 +48,7 @@ class Snapshot(Struct):
     frame_json: bytes = b""
     frame_marks: list[Any] = []
     format: FormatName | None = None
+    call: Call = Call("anthropic", "")
     usage: Usage | None = None
 
     def adoption(self, known: Sequence[bytes]) -> Adopt:
@@ -56,7 +57,9 @@ class Snapshot(Struct):
         lacking = dict(zip(history, bodies, strict=True))
         for key in known:
             lacking.pop(key, None)
-        return Adopt(history, list(lacking.values()), self.view.items(), self.frame_json, self.memo)
+        return Adopt(
+            history, list(lacking.values()), self.call, self.view.items(), self.frame_json, self.memo
+        )
 
     def behind(self, messages: Sequence[Any], field: str) -> list[Any] | None:
         """If `messages` begin with this view, because the caller stored it: the history that they mean."""
@@ -92,7 +95,6 @@ def find_change(
     snapshots: Sequence[Snapshot], messages: Sequence[Any], field: str
 ) -> tuple[Snapshot, Sequence[Any], Change]:
     """The snapshot that shares most with `messages`, the history that they stand for, and the change."""
-    check_history(len(messages), 0)
     base, keep, restyled = Snapshot(), -1, dict[int, Any]()
     for snapshot in snapshots:
         shared, copies = _shared(snapshot.history.messages, messages, field)
@@ -124,11 +126,11 @@ def change_from(
         copies.append(copy)
         ends.append(ends[-1] + len(body))
         added.append(body)
+        check_history(len(messages), ends[-1])
         if b'"cache_control"' in body and (found := marks_in(copy)):
             marks[index] = found
         if was_mended:
             mended[index] = json.decode(body)
-    check_history(len(copies), ends[-1])
     return Change(keep, added, Copy(copies, ends, marks, mended))
 
 

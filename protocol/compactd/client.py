@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from compactd import wire
-from compactd._flows import Flow, Flows, Outcome
+from compactd._asking import Flow
+from compactd._flows import Flows, Outcome
 from compactd._hosts import Hosts, OnReport, Summarizer
 from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
 from compactd.errors import Unavailable

@@ -24,7 +24,7 @@ def check_history(messages: int, size: int) -> None:
     if messages > MESSAGES:
         raise LimitExceeded(f"the request has {messages:,} messages; the limit is {MESSAGES:,}")
     if size > REQUEST_BYTES:
-        raise LimitExceeded(f"the request has {size:,} bytes; the limit is {REQUEST_BYTES:,}")
+        raise LimitExceeded(f"the request has at least {size:,} bytes; the limit is {REQUEST_BYTES:,}")
 
 
 def too_deep(where: str) -> LimitExceeded:

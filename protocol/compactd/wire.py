@@ -53,6 +53,16 @@ class Prepare(Command, frozen=True):
     call: Call
     frame: bytes | None = None
     """The system prompt, tools and thinking settings, unless they are the base's."""
+    deposited: list[bytes] = []
+    """The keys of new messages that were sent ahead. They come before `added`."""
+
+
+class Deposit(Command, frozen=True):
+    """Messages sent ahead, a part at a time, when there are too many for one request's deadline."""
+
+    messages: list[bytes]
+    first_index: int
+    call: Call
 
 
 class Recover(Command, frozen=True):
@@ -76,6 +86,7 @@ class Adopt(Command, frozen=True):
     """Fingerprints."""
     lacking: list[bytes]
     """The JSON of those that the host does not have."""
+    call: Call
     items: list[Item]
     frame: bytes
     memo: bytes
@@ -123,7 +134,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """Makes a retry harmless."""
     namespace: str
     session: str
-    command: Viewing | Reading | Adopt | Pin | Wait | Delete
+    command: Viewing | Reading | Deposit | Adopt | Pin | Wait | Delete
     base: bytes | None = None
     """The hash of the client's last view."""
     policy: Policy = Policy()
@@ -165,6 +176,10 @@ class StoredView(Answer, frozen=True):
     patch: Patch
 
 
+class Deposited(Answer, frozen=True):
+    keys: list[bytes]
+
+
 class Pending(Answer, frozen=True):
     jobs: int
 
@@ -200,7 +215,7 @@ class Failure(Answer, frozen=True):
         return kind(self.message)
 
 
-Reply = Patch | Lacking | StoredView | Pending | Messages | Text | Hits | Done | Failure
+Reply = Patch | Lacking | StoredView | Deposited | Pending | Messages | Text | Hits | Done | Failure
 
 encode = msgpack.Encoder().encode
 decode_request = msgpack.Decoder(Request).decode

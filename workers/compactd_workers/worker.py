@@ -11,6 +11,7 @@ from arq import Retry, func
 from msgspec import convert
 
 from compactd.connection import connect_async
+from compactd.errors import Unavailable
 from compactd.jobs import SUMMARIZE, Job
 from compactd_service.engine.records import Abandoned
 from compactd_service.logs import where_raised
@@ -158,6 +159,8 @@ class Worker:
             return await self._summarizing.run(job, stored, attempt, PaidCalls(self._redis, stored))
         except REDIS_TROUBLE:
             raise
+        except Unavailable:  # the session was deleted in the meantime
+            return Result("unneeded")
         except Exception as error:
             log.error("job_failed", job=job.id, error=type(error).__name__, where=where_raised(error))
             await stored.stage([Abandoned(job.span.key)], {})

@@ -4,7 +4,7 @@ from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
 from compactd import wire
-from compactd.errors import CannotUndo, InvalidRequest
+from compactd.errors import CannotUndo, InvalidRequest, Unavailable
 from compactd.jobs import Span
 from compactd.report import Report
 from compactd_service.engine import amend, reading
@@ -14,7 +14,7 @@ from compactd_service.engine.budget import Budget
 from compactd_service.engine.desk import Desk, Fetch
 from compactd_service.engine.due import is_cold, rewrite_if_due
 from compactd_service.engine.planning import plan
-from compactd_service.engine.records import NOTE, AnyRecord, Entry, Memo, Pinned, Queued, Step
+from compactd_service.engine.records import NOTE, AnyRecord, Entry, Memo, Pinned, Queued, Received, Step
 from compactd_service.engine.resume import Spliced, longest_known, resume, stored_view
 from compactd_service.engine.session import NO_STEP, Session, State, chained
 
@@ -45,8 +45,12 @@ def run(session: Session, request: wire.Request, fetch: Fetch, now: float, has_m
         and request.base not in session.by_hash
         and not isinstance(request.command, wire.Adopt)
     ):
-        return Outcome(wire.Lacking(list(session.facts)))
+        return _lacking(session)
     return _Run(session, request, fetch, now if request.now is None else request.now, has_model).outcome()
+
+
+def _lacking(session: Session) -> Outcome:
+    return Outcome(wire.Lacking([*session.facts, *session.received]))
 
 
 class _Run:
@@ -75,6 +79,8 @@ class _Run:
                 return self._prepare(command)
             case wire.Recover() | wire.Compact() | wire.Undo():
                 return self._amend(command)
+            case wire.Deposit():
+                return self._deposit(command)
             case wire.Adopt():
                 return self._adopt(command)
             case wire.Pin():
@@ -100,7 +106,10 @@ class _Run:
             raise InvalidRequest(
                 f"keep must be from 0 to {len(base.history)}, and leave at least one message"
             )
-        added = desk.receive(command.added, command.keep, self._request.usage)
+        if not desk.claim(command.deposited):
+            raise Unavailable("the messages that were sent ahead are gone")
+        first = command.keep + len(command.deposited)
+        added = command.deposited + desk.receive(command.added, first, self._request.usage)
         history = Spliced(base.history, command.keep, added)
         chain = Spliced(base.chain, command.keep, chained(base.chain[command.keep - 1 : command.keep], added))
         if command.frame is None and self._base != NO_STEP:
@@ -152,6 +161,12 @@ class _Run:
             return Outcome(wire.Pending(1), [Queued(span, self._now)], focus)
         return self._stepped(branch, branch.report(branch.budget()))
 
+    def _deposit(self, command: wire.Deposit) -> Outcome:
+        desk = self._desk(command.call)
+        keys = desk.receive(command.messages, command.first_index, old=True)
+        facts, bodies = desk.worth_storing(key for key in keys if key not in self._session.received)
+        return Outcome(wire.Deposited(keys), [Received(facts)] if facts else [], bodies)
+
     def _adopt(self, command: wire.Adopt) -> Outcome:
         session, history = self._session, command.history
         try:
@@ -162,8 +177,8 @@ class _Run:
             raise InvalidRequest("an adopted view needs its base, history and items")
         desk = self._desk(memo.call)
         desk.receive(command.lacking, 0)
-        if not all(key in session.facts or key in desk.new_facts for key in history):
-            return Outcome(wire.Lacking(list(session.facts)))
+        if not desk.claim(history):
+            return _lacking(session)
         view = [self._adopted(desk, item, history) for item in command.items]
         memo.frame = desk.receive_frame(command.frame)[0]
         chain = chained([], history)

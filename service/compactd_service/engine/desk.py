@@ -66,20 +66,31 @@ class Desk:
     def parts(self, key: bytes) -> list[Part]:
         return self.read(key)[1]
 
-    def receive(self, bodies: Sequence[bytes], first_index: int, usage: Usage | None = None) -> list[bytes]:
-        """Checks and counts the caller's new messages, and returns their keys."""
+    def receive(
+        self, bodies: Sequence[bytes], first_index: int, usage: Usage | None = None, old: bool = False
+    ) -> list[bytes]:
+        """Checks and counts the caller's new messages, and returns their keys. `old`: more will follow."""
         keys, left = [], sum(map(len, bodies))
         limits.check_history(first_index + len(bodies), left)
         is_slight = usage is not None and left <= min(usage.prompt * _SLIGHT_BYTES_PER_TOKEN, _SLIGHT_BYTES)
         for index, body in enumerate(bodies, first_index):
             left -= len(body)
-            count = tokens.estimate if is_slight or left > _EXACTLY_COUNTED_BYTES else tokens.count
+            count = tokens.estimate if old or is_slight or left > _EXACTLY_COUNTED_BYTES else tokens.count
             try:
                 message, body = _decoded(body)
                 keys.append(self._add(message, body, None, count))
             except InvalidRequest as error:
                 raise type(error)(f"{self.format.field}[{index}]{error}") from None
         return keys
+
+    def claim(self, keys: Iterable[bytes]) -> bool:
+        """Takes up messages that were sent ahead. False if the session lacks one."""
+        for key in keys:
+            if key not in self.session.facts and key not in self.new_facts:
+                if key not in self.session.received:
+                    return False
+                self.new_facts[key] = self.session.received[key]
+        return True
 
     def key_of(self, body: bytes) -> bytes:
         message, _ = _decoded(body)
@@ -90,7 +101,7 @@ class Desk:
     def worth_storing(self, keys: Iterable[bytes]) -> tuple[dict[bytes, Facts], dict[bytes, bytes]]:
         """The new ones among `keys`. Drafts that were given up are left behind."""
         facts = {key: self.new_facts[key] for key in keys if key in self.new_facts}
-        return facts, {key: self.new_bodies[key] for key in facts}
+        return facts, {key: self.new_bodies[key] for key in facts if key in self.new_bodies}
 
     def write(self, message: Message, counts: Sequence[int] | None = None) -> bytes:
         """Stores a message of compactd's own. `counts` are its parts' tokens, if they are known."""

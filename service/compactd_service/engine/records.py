@@ -170,4 +170,10 @@ class Pinned(Record):
     keys: list[bytes]
 
 
-AnyRecord = Step | Queued | Staged | Abandoned | Spent | Pinned
+class Received(Record):
+    """Messages that were sent ahead of the step that will hold them."""
+
+    facts: dict[bytes, Facts]
+
+
+AnyRecord = Received | Step | Queued | Staged | Abandoned | Spent | Pinned

@@ -13,6 +13,7 @@ from compactd_service.engine.records import (
     Facts,
     Pinned,
     Queued,
+    Received,
     Spent,
     Staged,
     Step,
@@ -45,6 +46,8 @@ class Session:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.facts: dict[bytes, Facts] = {}
+        self.received: dict[bytes, Facts] = {}
+        """Of the stored messages that no step holds yet."""
         self.policy = Policy()
         self.pins: dict[bytes, None] = {}
         self.call_ids: set[str] = set()
@@ -67,6 +70,8 @@ class Session:
             match record:
                 case Step():
                     self._add_step(record)
+                case Received():
+                    self.received.update(record.facts)
                 case Queued():
                     self.queued[record.span.key] = record
                 case Staged():
@@ -88,7 +93,8 @@ class Session:
         self.steps.append(step)
         self.facts.update(step.facts)
         self.policy = step.policy or self.policy
-        for facts in step.facts.values():
+        for key, facts in step.facts.items():
+            self.received.pop(key, None)
             self.call_ids.update(facts.calls)
         for link in step.chain:
             self.by_history.setdefault(link, index)

@@ -143,6 +143,8 @@ class StoredSession:
             report = step.report
             info = Info(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
             arguments += "info", wire.encode(info)
+        elif not self.entries:
+            arguments += "info", wire.encode(Info("", 0, 0, 0, 0))
         result: int = await self._store.commit(names, arguments)
         if result == scripts.COMMITTED:
             self._apply(entry, records, state)

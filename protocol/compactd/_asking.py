@@ -1,0 +1,96 @@
+"""Gets one request answered, by first giving the host whatever it lacks."""
+
+import os
+import time
+from collections.abc import Generator, Iterator
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from compactd import wire
+from compactd._snapshots import Snapshot
+from compactd.errors import Unavailable
+
+PATIENCE_SECONDS = 2.0
+_PART_BYTES = 3 * 2**20  # about what a replica takes in within a quarter of a second
+_MESSAGE_COST_BYTES = 1_000
+
+T = TypeVar("T")
+
+
+class Ask(NamedTuple):
+    request: wire.Request
+    deadline: float | None
+    """When to give up on the service. None asks the host in this process."""
+
+
+Flow = Generator[Ask, wire.Reply, T]
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
+def checked(reply: wire.Reply) -> wire.Reply:
+    if isinstance(reply, wire.Failure):
+        raise reply.exception()
+    return reply
+
+
+def adopting(request: wire.Request, base: Snapshot, deadline: float | None) -> Flow[wire.Reply]:
+    """The one path for a lost reply, a Redis that lost data, and the start and the end of an outage."""
+    request, deadline = yield from _sent_ahead(request, deadline)
+    reply = yield from _asked(request, deadline)
+    while isinstance(reply, wire.Lacking):
+        adoption = replace(request, id=new_id(), command=base.adoption(reply.known))
+        adoption, deadline = yield from _sent_ahead(adoption, deadline)
+        reply = yield from _asked(adoption, deadline)
+        if isinstance(reply, wire.Done):
+            reply = yield from _asked(replace(request, id=new_id()), deadline)
+    return reply
+
+
+def _asked(request: wire.Request, deadline: float | None) -> Flow[wire.Reply]:
+    reply = yield Ask(request, deadline)
+    if deadline and isinstance(reply, wire.Failure) and reply.error in ("Unavailable", "UnsupportedVersion"):
+        raise Unavailable(reply.message)
+    return reply
+
+
+def _sent_ahead(request: wire.Request, deadline: float | None) -> Flow[tuple[wire.Request, float | None]]:
+    """Deposits all but the last part of a very long history, and returns the request that is left.
+
+    In one piece it could never be taken in on time. Each answer shows that the service is there.
+    """
+    command = request.command
+    if deadline is None or not isinstance(command, wire.Prepare | wire.Adopt):
+        return request, deadline
+    first, messages = (
+        (command.keep, command.added) if isinstance(command, wire.Prepare) else (0, command.lacking)
+    )
+    *ahead, last = _parts(messages)
+    if not ahead:
+        return request, deadline
+    keys: list[bytes] = []
+    for part in ahead:
+        deposit = wire.Deposit(part, first + len(keys), command.call)
+        reply = yield from _asked(
+            wire.Request(new_id(), request.namespace, request.session, deposit), deadline
+        )
+        reply = checked(reply)
+        assert isinstance(reply, wire.Deposited)
+        keys += reply.keys
+        deadline = time.monotonic() + PATIENCE_SECONDS
+    if isinstance(command, wire.Prepare):
+        return replace(request, command=replace(command, added=last, deposited=keys)), deadline
+    return replace(request, command=replace(command, lacking=last)), deadline
+
+
+def _parts(messages: list[bytes]) -> Iterator[list[bytes]]:
+    start = size = 0
+    for index, message in enumerate(messages):
+        if size > _PART_BYTES:
+            yield messages[start:index]
+            start, size = index, 0
+        size += len(message) + _MESSAGE_COST_BYTES
+    yield messages[start:]
