@@ -20,6 +20,8 @@ from .passages import Document, Passage
 _RECENT_TALK = 25
 _RECENT_REQUESTS = 4
 _RECENT_RESULTS = 12
+_LONGEST_REQUEST = 2_000
+_FEW_PASSAGES = 3
 _OLDEST = 300
 _USUAL_LINE, _LONG_LINE = 7, 30  # tokens
 
@@ -74,6 +76,8 @@ PASSAGE_WEIGHTS = PassageUse(
     names_discussed=0.55,
 )
 NEIGHBOURS_WEIGHT = 0.2
+REQUESTED_WEIGHT = 1.5
+"""For a passage that is one of few to hold a name from the person's newest message. Set, not fitted."""
 
 
 class Ranking:
@@ -82,8 +86,11 @@ class Ranking:
         self._has_root = bool(files.root)
         requests = [event for event in said if event.by_person]
         self._requests = [event.round for event in requests]
+        self._requested = names.within(requests[-1].text[:_LONGEST_REQUEST]) if requests else set()
         self._asked = "\n".join(event.text[:12_000] for event in requests[-_RECENT_REQUESTS:])
-        self._discussed = names.within("\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:]))
+        self._discussed = self._requested | names.within(
+            "\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:])
+        )
         self._called = set(chain.from_iterable(call.names for call in calls))
         self._results = "\n".join(call.body[:4_000] for call in calls[-_RECENT_RESULTS:] if not call.effects)
         self._edited_kinds = {file.extension for file in files.by_path.values() if file.changed_by}
@@ -92,6 +99,7 @@ class Ranking:
     def score(self, documents: list[Document]) -> None:
         held = Counter(chain.from_iterable(p.names & self._discussed for d in documents for p in d.passages))
         self._worth = {name: 3 / (count + 2) for name, count in held.items()}
+        requested = {name for name in self._requested if held[name] <= _FEW_PASSAGES}
         for document in documents:
             base = sum(map(mul, self._of_document(document), DOCUMENT_WEIGHTS))
             own = [sum(map(mul, self._of_passage(p, document), PASSAGE_WEIGHTS)) for p in document.passages]
@@ -99,6 +107,8 @@ class Ranking:
             around = zip(own[:1] + own, own, own[1:] + own[-1:], strict=False)
             for passage, (above, score, below) in zip(document.passages, around, strict=True):
                 passage.score = base + score + NEIGHBOURS_WEIGHT * (above + below - 2 * score)
+                if not requested.isdisjoint(passage.names):
+                    passage.score += REQUESTED_WEIGHT
 
     def _of_document(self, document: Document) -> DocumentUse:
         file, edits = document.file, bool(self._edited_kinds)
