@@ -18,6 +18,7 @@ Status = Literal["ok", "note", "warning", "fault"]
 """A fault means that agents are not served. A note is about a choice, and is no trouble."""
 
 OLDEST_REDIS = 7
+VOCABULARY_FIX = "Set `TIKTOKEN_CACHE_DIR` to a folder that holds o200k_base."
 _LATE_JOB_SECONDS = 60
 _LATE_REQUEST_SECONDS = 2
 _SLOW_SECONDS = 0.5
@@ -170,9 +171,6 @@ def _service(state: State) -> Iterator[Check]:
         yield Check("Vocabulary", "ok", "Every replica and worker has it.")
 
 
-VOCABULARY_FIX = "Set `TIKTOKEN_CACHE_DIR` to a folder that holds o200k_base."
-
-
 def _workers(state: State) -> Iterator[Check]:
     if workers := state.alive("worker"):
         yield Check("Workers", "ok", f"{counted(len(workers), 'worker')} alive.")
@@ -199,7 +197,7 @@ def _summarizer(state: State) -> Iterator[Check]:
     elif failed := state.recent.get("jobs:failed"):
         yield Check("Summarizer", "warning", f"{counted(failed, 'job')} failed in the last minute.", fix)
     elif names:
-        yield Check("Summarizer", "ok", f"Workers use {names}.")
+        yield Check("Summarizer", "ok", f"Workers use {names}, and the breaker is closed.")
     elif workers:
         finding = "None is named, so code makes the summaries and no text goes to a model."
         yield Check("Summarizer", "note", finding, "For a model's, start workers with `--summarizer`.")

@@ -14,6 +14,7 @@ from compactd_service.store.queues import QUEUES
 from compactd_service.store.telemetry import DAY, HOUR, Counts, latency
 
 PeriodName = Literal["hour", "day"]
+_FEWEST_POINTS = 10
 
 
 class Overview(Struct):
@@ -45,7 +46,7 @@ async def overview(redis: Any, period: PeriodName) -> Overview:
         period,
         defaultdict(float, {name: sum for name, sum in counts.items() if not name.startswith("depth:")}),
         _usd_saved(counts),
-        _charts(buckets, span.step, state.now),
+        _charts(_since_the_start(buckets), span.step, state.now),
     )
 
 
@@ -59,6 +60,12 @@ def _verdict(statuses: set[str]) -> tuple[Literal["ok", "warning", "fault"], str
 
 def _usd_saved(counts: Counts) -> float:
     return counts.get("usd_avoided", 0) - counts.get("usd_forfeited", 0)
+
+
+def _since_the_start(buckets: dict[int, Counts]) -> dict[int, Counts]:
+    """A new installation's few minutes fill the chart."""
+    first = next((at for at, bucket in enumerate(buckets.values()) if bucket), len(buckets))
+    return dict(list(buckets.items())[min(first, len(buckets) - _FEWEST_POINTS) :])
 
 
 def _charts(buckets: dict[int, Counts], step: int, now: float) -> list[Chart]:

@@ -93,12 +93,15 @@ class JobLists:
             stop = start + count if state == "retrying" else min(start + count, due)
             found = await self._redis.zrange(self._key, start, stop - 1, withscores=True) if stop else []
             listed = [Listed(id.decode(), score / 1000) for id, score in found]
-        return await self._described(state, listed)
+        places = await self._described(state, listed)
+        if state == "running":  # one with no function has ended since its worker's last beat
+            return [job if job and job.function else None for job in places]
+        return [None if state == "queued" and job and job.id in self._running else job for job in places]
 
     async def find(self, state: JobState, id: str) -> Listed | None:
         if await self._redis.zscore(self._index(state)[0], id) is None:
             return None
-        return (await self._described(state if state in INDEXES else "running", [Listed(id, self._now)]))[0]
+        return (await self._described(state, [Listed(id, self._now)]))[0]
 
     async def _described(self, state: JobState, listed: list[Listed]) -> list[Listed | None]:
         ids, ended = [job.id for job in listed], state in INDEXES
@@ -116,6 +119,4 @@ class JobLists:
                 call = deserialize(payload)
                 job.function = str(call["f"])
                 job.job = convert(call["a"][0], Job) if job.function == SUMMARIZE else None
-        if state == "running":
-            return [job if payload else None for job, payload in zip(listed, payloads, strict=True)]
-        return [None if state == "queued" and job.id in self._running else job for job in listed]
+        return [*listed]

@@ -7,7 +7,7 @@ const UNITS = {
   ms: (value) => `${compact(value)} ms`,
   usd: (value) => `${value < 0 ? "−" : ""}$${compact(Math.abs(value))}`,
 };
-const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { timeStyle: "short", hour12: false });
+const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { timeStyle: "short", hourCycle: "h23" });
 
 function options(element, spec) {
   const style = getComputedStyle(element);
@@ -20,7 +20,8 @@ function options(element, spec) {
     const stroke = colour(name);
     const common = { label, stroke, value: (_, value) => (value == null ? "" : shown(value)) };
     if (kind === "marks") {
-      return { ...common, paths: () => null, points: { show: true, size: 10, fill: stroke, stroke: colour("card") } };
+      const points = { show: true, size: 10, fill: stroke, stroke: colour("card") };
+      return { ...common, class: "marks", paths: () => null, points };
     }
     // A value with no neighbour makes no line, so it gets a dot.
     const alone = (plot, at) =>
@@ -36,6 +37,7 @@ function options(element, spec) {
   return {
     ...size(element),
     padding: [10, 16, 0, 0],
+    legend: { markers: { fill: (_, at) => series[at - 1]?.stroke } },
     cursor: { y: false, drag: { x: false, y: false } },
     scales: {
       x: { time: overTime },
@@ -46,6 +48,7 @@ function options(element, spec) {
         ...axis,
         size: 28,
         space: 70,
+        incrs: overTime ? [60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200] : undefined,
         grid: { show: false },
         values: (_, ticks) => ticks.map((tick) => (Number.isInteger(tick) ? shownX(tick) : "")),
       },

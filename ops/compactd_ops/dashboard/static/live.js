@@ -55,7 +55,7 @@ async function refresh() {
     if (focused !== document.activeElement) (focused.isConnected ? focused : main).focus({ preventScroll: true });
     document.title = page.title;
     drawCharts();
-    if (!paused) showState("green", "Live");
+    if (!paused) showState("green", "Updating");
   } catch {
     showState("red", "Disconnected");
   }
