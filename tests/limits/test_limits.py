@@ -19,7 +19,8 @@ def nested(levels):
     value = "end"
     for _ in range(levels):
         value = [value]
-    return {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "b", "input": {"c": value}}]}
+    call = {"type": "tool_use", "id": "a", "name": "b", "input": {"c": value}}
+    return {"role": "assistant", "content": [call]}
 
 circular = {"role": "user"}
 circular["content"] = [circular]
