@@ -28,6 +28,8 @@ def connect_async(url: str, **options: Any) -> redis.asyncio.Redis:
 
 def _open(library: Any, url: str, options: dict[str, Any]) -> Any:
     try:
+        if url.startswith("rediss"):  # before version 6, redis-py accepts any host's certificate by default
+            options["ssl_check_hostname"] = "ssl_cert_reqs=none" not in url
         if "+sentinel://" in url:
             return _through_sentinel(library, url, options)
         # redis-py would cap the pool, and each waiting call holds a connection.
@@ -57,7 +59,7 @@ def _through_sentinel(library: Any, url: str, options: dict[str, Any]) -> Any:
     del settings["host"]
     if settings.pop("connection_class", None):
         settings["ssl"] = True
-    for_sentinels = {key: value for key, value in settings.items() if key.startswith("ssl")}
+    for_sentinels = {key: value for key, value in (options | settings).items() if key.startswith("ssl")}
     for name in ("username", "password"):
         for_sentinels[name] = settings.pop(f"sentinel_{name}", None)
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
