@@ -14,11 +14,10 @@ demo: .venv/server
 	-@$(MAKE) --silent $(VOCABULARY)
 	@$(BIN)/compactd demo
 
-test: lint $(VOCABULARY)
+test: lint $(VOCABULARY) $(BIN)/promtool
 	@$(REDIS)
 	@ops/install-system-package "chromium chromium-browser google-chrome" chromium chromium chromium
-	@ops/install-system-package promtool prometheus golang-github-prometheus prometheus
-	$(BIN)/pytest -q -n 3
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 3
 
 # BENCH names others than those of the request path, as in `make bench BENCH=soak`.
 bench: .venv/dev .cache/peers/installed $(VOCABULARY)
@@ -49,3 +48,7 @@ $(VOCABULARY): | $(BIN)/python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
+
+# Debian's package would start a Prometheus server, so there the one program is only unpacked.
+$(BIN)/promtool: | $(BIN)/python
+	@ops/link-promtool $@
