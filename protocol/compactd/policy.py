@@ -21,7 +21,7 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ceiling: int | None = None
     """The size that a request may not pass. Default: the model's limit or 200,000, whichever is less."""
     target: int | None = None
-    """Where a rewrite lands. Default: half the ceiling."""
+    """Where a rewrite lands. Default: half the ceiling, or less after a pause or a new request."""
     window: int | None = None
     """The model's window, for a model that compactd does not know."""
     format: FormatName | None = None

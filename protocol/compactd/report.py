@@ -23,7 +23,7 @@ Reason = Literal[
 
 REASONS: dict[Reason, str] = {
     "ceiling": "the request would have passed the ceiling",
-    "turn": "the ceiling was near, and a person had just spoken",
+    "turn": "the view had grown large, and a person had just spoken",
     "bytes": "the request held too many bytes or images",
     "cold": "the prompt cache had expired, so it was free",
     "asked": "it was asked for",

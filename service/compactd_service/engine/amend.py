@@ -11,12 +11,20 @@ from compactd_service.engine.branch import Branch
 from compactd_service.engine.draft import Draft
 from compactd_service.engine.pairing import Pairing
 from compactd_service.engine.records import Entry, Memo
-from compactd_service.engine.rewrite import adopt_draft, run_levels, unbind
+from compactd_service.engine.rewrite import (
+    AS_NEEDED,
+    DRAIN_AND_SHED,
+    DRAIN_STAGED,
+    EVERYTHING,
+    adopt_draft,
+    run_levels,
+)
 from compactd_service.engine.segments import whole_span
 from compactd_service.engine.session import NO_STEP
 from compactd_service.engine.slot import Slot
 from compactd_service.engine.squeeze import squeeze
 from compactd_service.engine.truncate import truncate
+from compactd_service.engine.unbind import unbind
 
 _AFTER_SHEDDING = 0.8  # of the refused request, where the error states no gap
 _ENOUGH = 0.85  # of the ceiling
@@ -25,7 +33,7 @@ _ENOUGH = 0.85  # of the ceiling
 def recover(branch: Branch, view: bytes, rejection: Rejection, may_wait: bool) -> Span | None:
     if rejection.cause == "thinking":
         draft = Draft(branch, branch.budget())
-        unbind(draft, everything=True)
+        unbind(draft, all_thinking=True)
         if not any(slot.edited for slot in draft.slots):
             raise NotOverflow("the provider refused a thinking block, but the view holds none")
         adopt_draft(draft, "thinking", warm=True)
@@ -33,12 +41,12 @@ def recover(branch: Branch, view: bytes, rejection: Rejection, may_wait: bool) -
     _learn(branch, rejection)
     refused = branch.view
     draft = Draft(branch, branch.budget())
-    run_levels(draft, "drain staged" if rejection.cause == "tokens" else "as needed")
+    run_levels(draft, DRAIN_STAGED if rejection.cause == "tokens" else AS_NEEDED)
     if rejection.cause == "tokens" and draft.weight() * draft.scale > _ENOUGH * draft.budget.ceiling:
         if may_wait and (span := _whole(draft, view, "")):
             return span
         draft = Draft(branch, branch.budget())
-        run_levels(draft, "drain")
+        run_levels(draft, DRAIN_AND_SHED)
     squeeze(draft)
     unbind(draft)
     adopt_draft(draft, "overflow", warm=True)
@@ -73,7 +81,7 @@ def compact(branch: Branch, view: bytes, focus: str, may_wait: bool) -> Span | N
         return span
     if whole := draft.summaries.whole(draft.rounds.opening, draft.recent):
         draft.folded = max(draft.folded, whole.stop)
-    run_levels(draft, "everything")
+    run_levels(draft, EVERYTHING)
     unbind(draft)
     if draft.weight() < before:
         adopt_draft(draft, "asked", warm=True)

@@ -10,6 +10,7 @@ from compactd_service.engine.pairing import Pairing
 from compactd_service.engine.records import Entry
 from compactd_service.engine.slot import Slot
 from compactd_service.engine.truncate import truncate
+from compactd_service.engine.unbind import drop_citations
 from compactd_service.formats.parts import Role
 
 
@@ -25,13 +26,21 @@ def append(branch: Branch, start: int, target: int, answers_view: bool, usage: U
         branch.append(desk.session.state(branch.parent).view[len(branch.view) :])
     entries = Pairing(desk, branch.view, branch.account.repairs).admit(entries, len(history))
     cuts = Account()
-    entries = truncate(branch, entries, target, cuts)
+    whole, entries = entries, truncate(branch, entries, target, cuts)
+    if cuts.removed and _sources(branch, entries) < _sources(branch, whole):
+        slots = [Slot.of(desk, entry, history) for entry in entries]
+        drop_citations(slots)
+        entries = [slot.finished() for slot in slots]
     branch.account.include(cuts, branch.memo.meter.growth)
     if usage and answers_view and desk.model.keeps_thinking:
         _note_hidden_thinking(branch, entries, reply, usage.output)
     if desk.model.prefix_bound and desk.format.removable_thinking:
         _drop_unbound_thinking(branch, entries, reply if answers_view else start, answers_view or not start)
     branch.append(entries)
+
+
+def _sources(branch: Branch, entries: list[Entry]) -> int:
+    return sum(branch.desk.facts(entry.key).citable for entry in entries)
 
 
 def _note_hidden_thinking(branch: Branch, entries: list[Entry], reply: int, output: int) -> None:

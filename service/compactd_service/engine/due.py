@@ -9,8 +9,9 @@ from compactd_service.engine.draft import Draft
 from compactd_service.engine.head import Head
 from compactd_service.engine.records import Memo
 from compactd_service.engine.restore import restore_pins
-from compactd_service.engine.rewrite import adopt_draft, run_levels, unbind
+from compactd_service.engine.rewrite import adopt_draft, run_levels
 from compactd_service.engine.squeeze import squeeze
+from compactd_service.engine.unbind import unbind
 from compactd_service.models import Model
 
 _LONG_CACHE_SECONDS = 3_600
@@ -26,7 +27,7 @@ def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool)
     warm = not cold
     if new_prefix:
         draft = Draft(branch, budget)
-        unbind(draft, everything=branch.desk.model.prefix_bound)
+        unbind(draft, all_thinking=branch.desk.model.prefix_bound)
         adopt_draft(draft, "prefix", warm)
         branch.account.reason = "prefix"
     if _a_pin_is_missing(branch):
@@ -40,8 +41,9 @@ def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool)
         _rewrite_to_fit(branch, budget, reason, warm)
     elif reason := _opportune(branch, budget, cold):
         draft = Draft(branch, budget)
+        draft.aim_at(_lean_target(branch, budget) / draft.scale)
         before = draft.weight()
-        run_levels(draft, "staged only" if reason == "cold" else "as needed")
+        run_levels(draft)
         unbind(draft)
         if draft.weight() < before * (1 - shares.COLD_GAIN):
             adopt_draft(draft, reason, warm)
@@ -54,10 +56,23 @@ def _needed(branch: Branch, budget: Budget) -> Reason | None:
 
 
 def _opportune(branch: Branch, budget: Budget, cold: bool) -> Reason | None:
-    if cold and branch.policy.cold_rewrites and branch.tokens > shares.COLD_FROM * budget.target:
-        return "cold"
-    near = branch.tokens > shares.TURN_FROM * budget.ceiling
-    return "turn" if near and branch.desk.facts(branch.history[-1]).typed else None
+    if cold and branch.policy.cold_rewrites:
+        return "cold" if branch.tokens > shares.COLD_FROM * _lean_target(branch, budget) else None
+    if not branch.desk.facts(branch.history[-1]).typed:
+        return None
+    pays_from = shares.TURN_FROM * budget.ceiling
+    if not branch.policy.target:
+        pays_from = min(pays_from, shares.TURN_PAYS_FROM * _lean_target(branch, budget))
+    return "turn" if branch.tokens > pays_from else None
+
+
+def _lean_target(branch: Branch, budget: Budget) -> float:
+    """After a pause or a new request the work often moves on, so such a rewrite lands below the default."""
+    if branch.policy.target:
+        return budget.target
+    frame = branch.desk.weigh(branch.frame) * branch.scale()
+    room = max(shares.LEAN_ROOM * branch.desk.model.ratio, shares.LEAN_AT_LEAST * (budget.target - frame))
+    return min(frame + room, budget.target)
 
 
 def _rewrite_to_fit(branch: Branch, budget: Budget, reason: Reason, warm: bool) -> None:
@@ -65,7 +80,7 @@ def _rewrite_to_fit(branch: Branch, budget: Budget, reason: Reason, warm: bool) 
     before = draft.weight()
     only_in_doubt = reason == "ceiling" and branch.tokens <= budget.ceiling
     try:
-        run_levels(draft, "as needed")
+        run_levels(draft)
         squeeze(draft)
     except ContextOverflow:
         if not only_in_doubt:
