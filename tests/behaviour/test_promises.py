@@ -16,6 +16,7 @@ from compactd import Client, Policy
 from compactd.errors import CannotUndo, ContextOverflow, Unavailable
 from compactd_ops.roles import in_background
 from compactd_service.server.replica import Replica
+from tests.behaviour.oddities import ODDITIES
 from tests.conversations import (
     FORMATS,
     Conversation,
@@ -84,8 +85,6 @@ class Agent(RuleBasedStateMachine):
         else:
             self.client = Client(summarizer=self.summarize)
         self.session = self.client.session(self.id, self.policy)
-        self.in_step = True
-        """The host knows all that the client does."""
 
     def teardown(self):
         self.may_summarize.set()
@@ -99,9 +98,13 @@ class Agent(RuleBasedStateMachine):
         marks=st.booleans(),
     )
     def begin(self, format, ceiling, recorded, marks):
-        self.policy, self.marks = Policy(ceiling=ceiling), marks and format == "anthropic"
+        self.policy, self.marks = (
+            Policy(ceiling=ceiling, protected_tools=["skill"]),
+            marks and format == "anthropic",
+        )
         self.connect()
-        self.talk = Conversation(format).say(self.new_rule()).work(recorded)
+        tools = [{"type": "wait_20261101", "name": "wait"}]
+        self.talk = Conversation(format, tools=tools).say(self.new_rule()).work(recorded)
         self.talk.now = 1_000.0
         self.send()
 
@@ -112,7 +115,7 @@ class Agent(RuleBasedStateMachine):
         """`after` is the view that this one must extend, unless a rewrite is reported."""
         talk = talk or self.talk
         request = talk.request()
-        if self.marks:
+        if self.marks and request["messages"][-1]["content"]:
             last = copy.deepcopy(request["messages"][-1])
             if isinstance(last["content"], str):
                 last["content"] = [{"type": "text", "text": last["content"]}]
@@ -122,7 +125,6 @@ class Agent(RuleBasedStateMachine):
         prepared = self.session.prepare(request, now=talk.now)
         assert request == given
         self.check(talk, talk.accept(prepared), after)
-        self.in_step = not prepared.report.degraded
         if talk is self.talk:
             self.prepared, self.view = prepared, prepared.request
             self.earlier.append(talk.fork())
@@ -181,9 +183,12 @@ class Agent(RuleBasedStateMachine):
     def call_in_parallel(self, calls, answered, speaks):
         ids = self.talk.reply("", *[("shell", {"command": f"job {n}"}) for n in range(calls)])
         self.talk.results({id: lines(f"batch{next(self.serials)}", 15) for id in ids[:answered]})
-        if speaks or not answered:
+        if speaks:
             self.talk.say(self.new_rule())
         self.go_on()
+        if not (answered or speaks):
+            self.talk.step()
+            self.go_on()
 
     @rule(image=st.booleans())
     def fetch_a_hostile_page(self, image):
@@ -201,6 +206,13 @@ class Agent(RuleBasedStateMachine):
             "output": [f"<bash-stdout>{lines('listing', 900)}</bash-stdout>"],
         }
         self.talk.say(self.new_rule(), *extras.get(extra, ()))
+        self.go_on()
+
+    @rule(kind=st.sampled_from(ODDITIES))
+    def something_odd_happens(self, kind):
+        kind(self.talk, next(self.serials), self.go_on)
+        self.go_on()
+        self.talk.step(3)
         self.go_on()
 
     @rule(seconds=st.sampled_from([0, 400, 100_000]))
