@@ -6,9 +6,9 @@ RECENT_ROUNDS, RECENT_AT_MOST = 3, 0.35
 """At least this many rounds are recent, unless they take more than this share."""
 WORKING_SET = 0.8
 """Of the room: the most that the working set may ask for."""
-WORKING_SET_AT_LEAST = 0.7
+WORKING_SET_AT_LEAST = 0.8
 """Of what the working set wants: with less room left than this, too little was staged."""
-DIGESTS = 0.06
+DIGESTS = 0.05
 """Of the room: all digests together."""
 SUMMARIES = 0.35
 """The same for a model's summaries, which say more."""

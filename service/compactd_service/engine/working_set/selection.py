@@ -18,7 +18,7 @@ from .ranking import Ranking
 _MOST_EVENTS = 2_000
 """One command can touch every file, so this bounds the time taken."""
 _LISTS_SHARE = 0.04
-_NAMES_SHARE = 0.08
+_NAMES_SHARE = 0.07
 _LABELS_SHARE = 0.05
 _FEWEST_FOR_LISTS = 300  # tokens
 _LOWEST_SCORE = -3.8
