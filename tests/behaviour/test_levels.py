@@ -251,3 +251,36 @@ def test_without_the_vocabulary_estimates_keep_requests_under_the_ceiling(open_s
     session = open_session(ceiling=6_000)
     sizes = [talk.tokens(talk.step().call(session).request) for _ in range(30)]
     assert 4_500 < max(sizes) <= 6_000
+
+
+def test_many_messages_before_the_first_reply_are_summarized_like_any_typed_text(open_session, talk):
+    for n in range(300):
+        talk.say(f"Visitor {n} says: {lines(f'chat{n}', 2)}")
+    text = text_in(talk.call(open_session(ceiling=6_000)).request)
+    assert "never commit" in text and "no longer fit" in text and talk.messages[-2]["content"] in text
+
+
+def test_words_between_injected_blocks_outlive_their_shortening_and_later_rewrites(open_session, talk):
+    session, tags = open_session(ceiling=6_000), ("system-reminder", "ide_selection", "system-reminder")
+    first, second, last = (f"<{tag}>{lines(f'{tag}{n}', 600)}</{tag}>" for n, tag in enumerate(tags))
+    talk.step().reply("Done.")
+    talk.say(f"{first}{second}\nKeep the tabs.\n{last}").call(session)
+    talk.reply("I will.")
+    talk.say("Go on.")
+    for _ in range(15):
+        assert "Keep the tabs." in text_in(talk.step().call(session).request)
+
+
+def test_the_output_of_a_built_in_shell_is_truncated_and_its_calls_are_answered(open_session):
+    talk, outcome = Conversation("responses").say("Begin."), {"type": "exit", "exit_code": 2}
+    run = {"stdout": lines("log", 3_000), "stderr": "1 failed", "outcome": outcome}
+    talk.messages += [
+        {"type": "local_shell_call", "call_id": "a", "action": {"type": "exec", "command": ["ls"]}},
+        {"type": "function_call_output", "call_id": "a", "output": "parser.py"},
+        {"type": "apply_patch_call", "call_id": "b", "operation": {"type": "delete_file", "path": "x.py"}},
+        {"type": "shell_call", "call_id": "c", "action": {"commands": ["make"]}},
+        {"type": "shell_call_output", "call_id": "c", "output": [run]},
+    ]
+    *same, shell, patch = talk.call(open_session(ceiling=6_000)).request["input"]
+    assert same == talk.messages[:-1] and (patch["call_id"], patch["status"]) == ("b", "failed")
+    assert shell["output"][0]["outcome"] == outcome and shell["output"][0]["stdout"].endswith("1 failed")

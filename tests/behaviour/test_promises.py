@@ -210,7 +210,9 @@ class Agent(RuleBasedStateMachine):
 
     @rule(kind=st.sampled_from(ODDITIES))
     def something_odd_happens(self, kind):
+        rewindable = self.earlier[:]  # the midst of it is no place to go on from with something else
         kind(self.talk, next(self.serials), self.go_on)
+        self.earlier = rewindable
         self.go_on()
         self.talk.step(3)
         self.go_on()
@@ -267,6 +269,18 @@ class Agent(RuleBasedStateMachine):
         self.talk.step()
         self.talk.system = f"You maintain parser {next(self.serials)}."
         self.send(after=None if self.talk.format == "chat" else self.view)  # there it is part of the history
+
+    @rule()
+    def switch_the_model(self):
+        other = {"anthropic": "claude-sonnet-5-6"}.get(self.talk.format, "gpt-5.4")
+        self.talk.fields = self.talk.fields | {"model": other}
+        self.talk.step()
+        self.go_on()
+
+    @rule(rounds=st.integers(2, 12))
+    def catch_up_on_work_done_elsewhere(self, rounds):
+        self.talk.step().work(rounds)
+        self.go_on()
 
     # What the agent's author may ask for
 

@@ -141,3 +141,16 @@ def test_half_an_emoji_never_reaches_the_provider(session, talk):
     request = session.prepare(talk.request()).request
     assert "See \ufffd?" in json.dumps(request, ensure_ascii=False).encode().decode()
     assert talk.messages[-1]["content"] == "See \udc00?"
+
+
+def test_a_citation_goes_when_its_source_is_truncated(open_session):
+    source = {
+        "type": "search_result",
+        "source": "wiki",
+        "content": [{"type": "text", "text": lines("w", 2_000)}],
+    }
+    talk = Conversation().say("Look it up.").use("search", {}, [source]).step()
+    talk.messages[-2]["content"][1]["citations"] = [
+        {"type": "search_result_location", "search_result_index": 0}
+    ]
+    assert "citations" not in str(talk.call(open_session()).request)

@@ -65,6 +65,7 @@ class Head:
         rounds = self._draft.rounds
         indexes = [i for i in range(self._draft.collapsed) if rounds.facts[i].role is Role.SYSTEM]
         last = {self._history[index]: index for index in indexes}
+        self._desk.load(last)
         for index in indexes:
             if index < rounds.opening or last[self._history[index]] == index:
                 yield from (Piece(index, slot=slot) for slot in readmitted(self._draft, [index], []))

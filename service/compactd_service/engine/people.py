@@ -16,6 +16,7 @@ from compactd_service.formats.parts import Kind, Part, Role
 
 _GIST_CHARACTERS, _GISTS = 80, 12
 _LOADED_AT_ONCE = 256
+_OPENING_MESSAGES = 8
 
 
 class Piece(NamedTuple):
@@ -35,14 +36,19 @@ class People:
         self._reported = {removal.handle for removal in draft.account.removed}
 
     def pieces(self) -> Iterator[Piece]:
-        rounds, quoting = self._rounds, []
+        rounds, alone, quoting = self._rounds, [], []
         for index in range(self._draft.collapsed):
-            if rounds.facts[index].role is Role.SYSTEM or index in self._kept:
+            facts = rounds.facts[index]
+            if facts.role is Role.SYSTEM or index in self._kept:
                 continue
-            if index < rounds.opening or index == rounds.newest_typed or index in rounds.pinned:
-                yield from (Piece(index, slot=slot) for slot in self._alone(index))
-            elif rounds.facts[index].typed:
+            # No summary tells of the opening, so only what is nothing but typed text can be quoted from it.
+            opens = index < rounds.opening and (index < _OPENING_MESSAGES or facts.typed < facts.size.text)
+            if opens or index == rounds.newest_typed or index in rounds.pinned:
+                alone.append(index)
+            elif facts.typed:
                 quoting.append(index)
+        self._desk.load(self._history[index] for index in alone)
+        yield from (Piece(index, slot=slot) for index in alone for slot in self._alone(index))
         yield from self._words(quoting)
 
     def _alone(self, index: int) -> list[Slot]:
@@ -62,7 +68,7 @@ class People:
         is_newest = index == self._rounds.newest_typed
         if is_newest and len(self._rounds.starts) == 1:
             return
-        excess = slot.weight - self._draft.opening_room / max(self._rounds.opening, 1)
+        excess = slot.weight - self._draft.opening_room / min(max(self._rounds.opening, 1), _OPENING_MESSAGES)
         for position, part in sorted(slot.parts.items(), key=lambda item: -slot.weight_of(item[0])):
             is_long = part.kind is Kind.TEXT and len(part.text) > PASTE_CHARACTERS
             if excess > 0 and (is_long or (part.kind is Kind.MEDIA and not is_newest)):

@@ -1,6 +1,8 @@
 """Tells what a person typed from what a harness injected, and keeps quoted text from passing for either."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 from compactd_service.engine.shorten import shorten
 
@@ -34,13 +36,7 @@ def typed_in(text: str) -> str:
 
 def split_typed(text: str) -> tuple[str, str, str]:
     """What a harness put first, what a person wrote, and what a harness put last."""
-    start, end = 0, len(text.rstrip())
-    while opening := _OPENING.match(text, start):
-        closing = f"</{opening[1]}>"
-        at = text.find(closing, opening.end())
-        if at < 0:
-            break
-        start = at + len(closing)
+    start, end = max(_block_ends(text), default=0), len(text.rstrip())
     while tail := _CLOSING.search(text, max(start, end - 40), end):
         at = text.rfind(f"<{tail[1]}>", start, end)
         if at < 0:
@@ -59,8 +55,23 @@ def shorten_injected(text: str, keep: int, where: str) -> str:
     """Cuts a user message's text toward `keep` characters, taking nothing that a person wrote."""
     before, words, after = split_typed(text)
     share = (keep - len(words)) / max(len(before) + len(after), 1)
-    before, after = (shorten(t, max(int(len(t) * share), _SHORTEST_INJECTED), where) for t in (before, after))
-    return before + words + after
+
+    def shortened(injected: str) -> str:
+        """Block by block: with their tags unpaired, the words between two would pass for injected too."""
+        blocks = (injected[start:end] for start, end in pairwise([0, *_block_ends(injected), len(injected)]))
+        return "".join(shorten(b, max(int(len(b) * share), _SHORTEST_INJECTED), where) for b in blocks)
+
+    return shortened(before) + words + shortened(after)
+
+
+def _block_ends(text: str) -> Iterator[int]:
+    """Where each of the injected blocks ends that the text begins with."""
+    end = 0
+    while opening := _OPENING.match(text, end):
+        closing = f"</{opening[1]}>"
+        if (at := text.find(closing, opening.end())) < 0:
+            return
+        yield (end := at + len(closing))
 
 
 def quoted(tag: str, text: str, **attributes: str) -> str:
