@@ -121,7 +121,17 @@ def test_a_compacted_view_starts_with_the_user_alternates_and_ends_as_the_histor
 def test_a_history_that_begins_with_the_assistant_gets_an_opening(session):
     talk = Conversation(thinking=False).step()
     assert talk.call(session).report.repairs
-    assert talk.work(20, session).call(session).request["messages"][0]["role"] == "user"
+    assert session.compact().size and talk.call(session).request["messages"][0]["role"] == "user"
+    for _ in range(12):
+        talk.use("poll", {}, f"{len(talk.messages)}: " + ". - " * 500).call(session)
+    assert any(report.rewritten for report in talk.reports)
+
+
+def test_reasoning_whose_reply_is_taken_back_goes_with_it(session):
+    talk = Conversation("responses").say("Begin.").step()
+    talk.call(session)
+    del talk.messages[2:]
+    assert talk.say("No, wait.").call(session).report.repairs
 
 
 @pytest.mark.parametrize("format", ["chat", "responses"])

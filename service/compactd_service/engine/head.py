@@ -58,6 +58,8 @@ class Head:
                 introduced = True
             else:
                 self._add_messages([piece.slot for piece in run if piece.slot], systems)
+        for first in (systems or draft.body)[:1]:
+            self._open_before(first)
         draft.head += systems
 
     def _systems(self) -> Iterator[Piece]:
@@ -104,15 +106,16 @@ class Head:
                     head.append(systems.pop(0))
             self._add(slot)
 
+    def _open_before(self, slot: Slot) -> None:
+        may_lead = (
+            slot.facts.role is Role.USER or slot.facts.essential or not self._desk.format.opens_with_user
+        )
+        if not (self._draft.head or may_lead):
+            self._draft.head.append(self._note([_INTRODUCTION]))
+
     def _add(self, slot: Slot) -> None:
+        self._open_before(slot)
         head, format = self._draft.head, self._desk.format
-        if (
-            not head
-            and format.opens_with_user
-            and slot.facts.role is not Role.USER
-            and not slot.facts.essential
-        ):
-            head.append(self._note([_INTRODUCTION]))
         pair = [*head[-1:], slot]
         plain = len(pair) == 2 and all(s.facts.role is Role.USER and not s.facts.results for s in pair)
         if format.alternates and plain and any(s.entry.source == NOTE for s in pair):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -34,13 +35,13 @@ class Pairing:
     def admit(self, entries: list[Entry], end: int) -> list[Entry]:
         """`end` is the source for answers that have to follow the last message."""
         facts = [self._desk.facts(entry.key) for entry in entries]
-        answered_at = (
-            {} if self._format.results_first else {id: i for i, f in enumerate(facts) for id in f.results}
-        )
+        answered_at: dict[str, int] = {}
         for i, given in enumerate(entries):
             if (entry := self._well_formed(given, facts, i)) is None:
                 continue
             own = self._desk.facts(entry.key)
+            if own.role is Role.ASSISTANT:
+                answered_at = {}
             if self._last_role is None and not self._around:
                 self._open(entry, own)
             continues_reply = self._format.splits_replies and own.role is Role.ASSISTANT is self._last_role
@@ -50,6 +51,8 @@ class Pairing:
                 and not continues_reply
                 and not self._more_may_follow(own, entry, facts[i + 1 : i + 2])
             ):
+                if not (self._format.results_first or answered_at):
+                    answered_at = _results_before_the_next_reply(facts, i)
                 unanswered = [id for id in self._waiting if answered_at.get(id, -1) <= i]
                 entry = self._after_answers(unanswered, entry, own.role)
             self._out.append(self._with_calls_noted(entry, own))
@@ -182,3 +185,9 @@ class Pairing:
     @cached_property
     def _ids_in_view(self) -> set[str]:
         return {id for entry in (*self._view, *self._around) for id in self._desk.facts(entry.key).calls}
+
+
+def _results_before_the_next_reply(facts: list[Facts], start: int) -> dict[str, int]:
+    """Only those may be waited for: a cut could part any later one from its call."""
+    indexes = takewhile(lambda i: facts[i].role is not Role.ASSISTANT, range(start, len(facts)))
+    return {id: i for i in indexes for id in facts[i].results}

@@ -92,14 +92,16 @@ def resolve(desk: Desk, handle: str) -> tuple[list[bytes], int | None]:
             stop = state.chain.index(key) + 1
             if 0 < int(length) <= stop:
                 return state.history[stop - int(length) : stop], None
-        elif key and session.facts[key].parts and 0 < int(part or 1) <= len(session.facts[key].parts):
-            return [key], int(part) - 1 if part else None
+        elif key and part and 0 < int(part) <= len(session.facts[key].parts):
+            return [key], int(part) - 1
+        elif key and not part and (session.facts[key].parts or session.facts[key].flawed):  # not a frame
+            return [key], None
     raise UnknownHandle(f"this session holds nothing under the handle {handle!r:.80}")
 
 
 def recall(desk: Desk, handle: str) -> str:
     keys, position = resolve(desk, handle)
-    if position is None and (len(keys) > 1 or len(desk.parts(keys[0])) > 1):
+    if position is None and (len(keys) > 1 or len(desk.parts(keys[0])) != 1):
         return transcript(desk, keys)
     return text_of(desk.parts(keys[0])[position or 0])
 

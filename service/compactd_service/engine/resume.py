@@ -51,6 +51,8 @@ def resume(desk: Desk, history: Spliced, chain: Spliced, known: int, prefix: byt
     while index != NO_STEP and known:
         step = session.steps[index]
         if step.length == known or (known > step.keep and _may_cut(desk, index, history, known, prefix)):
+            while known and desk.format.thinking_needs_sequel and desk.facts(history[known - 1]).thinking:
+                known -= 1  # whether it can be sent depends on what follows it
             return index, known
         index, known = step.parent, min(known, step.keep)
     return NO_STEP, 0
