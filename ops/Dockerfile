@@ -1,4 +1,6 @@
 # From the repository's root: docker build --file ops/Dockerfile --tag compactd .
+# TIKTOKEN_CACHE_DIR is a folder, though the linter takes it for a secret.
+# hadolint global ignore=DL3064
 FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .

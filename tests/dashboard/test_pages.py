@@ -87,6 +87,12 @@ def test_conversation_text_is_shown_only_when_turned_on(redis_url, visitor, clie
     assert visitor.send(paths[0]).status == 404
 
 
+def test_a_session_with_no_call_yet_says_so(visitor, client):
+    client.session("early").pin({"role": "user", "content": "Keep this."})
+    assert "No call yet" in visitor.send("/sessions").text
+    assert "no call yet" in visitor.send("/session?namespace=default&id=early").text
+
+
 def test_search_pages_through_one_namespace_or_all(redis_url, visitor):
     sessions = [
         (namespace, f"{kind}:{n}") for namespace in ("a", "a-b", "é") for kind in "xy" for n in range(30)

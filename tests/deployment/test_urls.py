@@ -81,7 +81,7 @@ def server(tmp_path_factory):
             certificates = f"ssl_ca_certs={cert}&ssl_certfile={cert}&ssl_keyfile={key}"
             urls = {
                 "tcp": f"redis://LOGIN@127.0.0.1:{redis.port}/1",
-                "tls": f"rediss://LOGIN@127.0.0.1:{tls}/2?ssl_check_hostname=true&{certificates}",
+                "tls": f"rediss://LOGIN@127.0.0.1:{tls}/2?{certificates}",
                 "socket": f"unix://LOGIN@{socket}?db=3",
                 "sentinel": f"redis+sentinel://LOGIN@127.0.0.1:{sentinel}/main/4?sentinel_password=watch",
             }
@@ -119,6 +119,12 @@ def test_a_certificate_that_nobody_vouches_for_is_refused(server, capsys):
     url = re.sub(r"ssl_ca_certs=[^&]+&", "", as_user(server[1]["tls"], "compactd"))
     assert main(["doctor", "--url", url]) == 3
     assert "certificate verify failed" in capsys.readouterr().out
+
+
+def test_a_certificate_for_another_name_is_refused(server, capsys):
+    url = as_user(server[1]["tls"], "compactd").replace("127.0.0.1", "localhost")
+    assert main(["doctor", "--url", url]) == 3
+    assert "Hostname mismatch" in capsys.readouterr().out
 
 
 def test_everything_follows_a_failover(tmp_path):

@@ -94,7 +94,7 @@ def unreachable(url: str, error: Exception) -> Check:
     return Check(
         "Redis",
         "fault",
-        f"Redis at {url} does not answer ({type(error).__name__}: {error!s:.200}).",
+        f"Redis at {url} does not answer ({type(error).__name__}: {str(error).rstrip('.'):.200}).",
         "Check that it is running, and the URL's host, port, user, password and TLS settings.",
     )
 

@@ -120,13 +120,16 @@ class SessionReader:
         self._watched: TTLCache[tuple[str, str], tuple[StoredSession, asyncio.Lock]] = TTLCache(8, 300)
 
     @asynccontextmanager
-    async def _opened(self, *name: str) -> AsyncIterator[StoredSession]:
-        namespace, id = name
-        stored, lock = self._watched.setdefault((namespace, id), (self._store.open(*name), asyncio.Lock()))
+    async def _opened(self, namespace: str, id: str) -> AsyncIterator[StoredSession]:
+        stored, lock = self._watched.setdefault(
+            (namespace, id), (self._store.open(namespace, id), asyncio.Lock())
+        )
         async with lock:
             await stored.refresh()
-            if not stored.session.steps:
+            if not stored.entries:
                 raise HTTPException(404, "There is no such session. It may have been deleted.")
+            if not stored.session.steps:
+                raise HTTPException(404, "This session has made no call yet. It appears here once it does.")
             yield stored
 
     async def session(self, namespace: str, id: str, offset: int) -> SessionDetail:
