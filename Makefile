@@ -16,6 +16,7 @@ demo: .venv/server
 
 test: lint $(VOCABULARY) $(BIN)/promtool
 	@$(REDIS)
+	@ops/install-system-package openssl openssl openssl openssl
 	@ops/install-system-package "chromium chromium-browser google-chrome" chromium chromium chromium
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 3
 

@@ -15,9 +15,9 @@ from redis import RedisError
 
 from compactd.connection import connect, displayed
 from compactd.errors import InvalidSetting, Unavailable
+from compactd_service.store.scripts import OLDEST_REDIS
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_OLDEST_REDIS = 7
 _SWITCH_SECONDS = 0.0005  # how long a rewrite in a thread may hold up the calls that only append
 _GC_THRESHOLDS = (20_000, 20, 50)  # a full collection walks every hot session, and requests wait for it
 _LOOP = {"use_uvloop": find_spec("uvloop") is not None}
@@ -36,8 +36,8 @@ def check_redis(url: str) -> None:
             server: dict[str, str] = redis.info("server")
         except RedisError as error:
             raise Unavailable(f"Redis at {displayed(url)} does not answer: {error}") from None
-    if int(str(server["redis_version"]).partition(".")[0]) < _OLDEST_REDIS:
-        raise InvalidSetting(f"compactd needs Redis {_OLDEST_REDIS} or later, not {server['redis_version']}")
+    if int(str(server["redis_version"]).partition(".")[0]) < OLDEST_REDIS:
+        raise InvalidSetting(f"compactd needs Redis {OLDEST_REDIS} or later, not {server['redis_version']}")
 
 
 def run_until_signalled(roles: Sequence[Role], started: Callable[[], None] = lambda: None) -> None:

@@ -32,13 +32,12 @@ def test_the_overview_adds_up_what_agents_were_told(visitor, client):
     assert 0 < page["median_seconds"] <= page["p99_seconds"]
 
 
-async def test_a_retry_or_a_wait_is_no_call_and_a_rewrite_pays_for_its_cache(redis_url):
+async def test_a_wait_is_no_call_and_a_rewrite_pays_for_its_cache(redis_url):
     redis = connect_async(redis_url)
     counting = telemetry.Telemetry(redis)
     prepare = wire.Prepare(0, [], wire.Call("anthropic", "claude-sonnet-4-5"))  # $3, and a 200,000 window
     report = Report(50_000, 110_000, 900_000, 100_000, 50_000, reason="ceiling", cache_forfeited=100_000)
-    for _ in range(2):
-        counting.served(wire.Request("one", "n", "s", prepare), wire.Patch(b"", 0, [], b"", report), 0.004)
+    counting.served(wire.Request("one", "n", "s", prepare), wire.Patch(b"", 0, [], b"", report), 0.004)
     counting.served(wire.Request("two", "n", "s", wire.Wait(1)), wire.Done(), 0.5)
     await counting.flush(0)
     counts = await telemetry.totals(redis)

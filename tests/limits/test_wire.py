@@ -12,7 +12,9 @@ from compactd.connection import connect
 from compactd_ops.roles import in_background
 from compactd_service.server.replica import Replica
 from compactd_service.store import keys
+from compactd_service.store.telemetry import TOTALS
 from compactd_workers.host import Host
+from tests.chaos.stack import until
 
 HELLO = {"model": "claude-opus-5-6", "messages": [{"role": "user", "content": "Hello"}]}
 CALL = wire.Call("anthropic", "claude-opus-5-6")
@@ -80,6 +82,7 @@ def test_a_repeated_request_is_answered_alike_and_stored_once(redis):
     fields = fields_of(request(prepare(b'{"role": "user", "content": "Hello"}')))
     assert send(redis, fields) == send(redis, fields)
     assert redis.hget(keys.SESSION_PREFIX + "default:wire", "count") == b"1"
+    assert until(lambda: redis.hget(TOTALS, "calls"), "the replica's counts") == b"1"
 
 
 def test_a_request_past_its_deadline_stores_nothing(redis):

@@ -12,12 +12,12 @@ from compactd_service.store import keys, telemetry
 from compactd_service.store.job_lists import JobLists, QueueStatus
 from compactd_service.store.members import Member, members, redis_time
 from compactd_service.store.queues import QUEUES
+from compactd_service.store.scripts import OLDEST_REDIS
 from compactd_service.store.telemetry import HOUR, Counts
 
 Status = Literal["ok", "note", "warning", "fault"]
 """A fault means that agents are not served. A note is about a choice, and is no trouble."""
 
-OLDEST_REDIS = 7
 VOCABULARY_FIX = "Set `TIKTOKEN_CACHE_DIR` to a folder that holds o200k_base."
 _LATE_JOB_SECONDS = 60
 _LATE_REQUEST_SECONDS = 2

@@ -14,6 +14,7 @@ from compactd.limits import check_name
 from compactd_service.engine.commands import Outcome, run
 from compactd_service.engine.quick import run_if_quick
 from compactd_service.store import scripts
+from compactd_service.store.reconnect import REDIS_TROUBLE
 from compactd_service.store.sessions import Delivery, Store, StoredSession
 
 _MEMORY_PER_LOG_BYTE = 9  # measured: records as Python objects, with their indexes
@@ -92,7 +93,8 @@ class Handler:
                     return outcome.reply, True
                 trusting = False
         for span in outcome.spans:
-            await self._enqueue(Job(request.namespace, request.session, span))
+            with suppress(*REDIS_TROUBLE):  # the reply has gone, and the job is queued again when overdue
+                await self._enqueue(Job(request.namespace, request.session, span))
         return outcome.reply, False
 
     async def _outcome(self, stored: StoredSession, received: Received) -> Outcome:

@@ -140,7 +140,8 @@ class Replica:
                 reply_key = wire.REPLY_PREFIX.encode() + request_id
                 pipeline.rpush(reply_key, wire.encode(reply)).expire(reply_key, _REPLY_SECONDS)
             await pipeline.execute()
-        if request:
+        is_repeat = unsent and isinstance(reply, wire.Patch)  # a new view goes out with its commit
+        if request and not is_repeat:
             self._telemetry.served(request, reply, max(self._now() - sent_ms / 1000, 0.0))
 
     async def _listen(self) -> None:

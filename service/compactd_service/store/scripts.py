@@ -4,6 +4,7 @@ The hash holds `count` log entries as `log:N`, each beginning with a random toke
 which is what writers compare and set; the first one's, as `born`; and bodies under their 16-byte keys.
 """
 
+OLDEST_REDIS = 7
 TOKEN_BYTES = 8
 
 _PUSH = """

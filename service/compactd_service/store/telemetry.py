@@ -14,7 +14,6 @@ from compactd_service.store.queues import QUEUES
 TOTALS = "compactd:stats:total"
 LATENCY_BOUNDS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
 LATENCY_NAMES = tuple(f"latency:{bound}" for bound in (*LATENCY_BOUNDS, "inf"))
-_IDS_REMEMBERED = 50_000
 
 Counts = defaultdict[str, float]
 
@@ -56,8 +55,6 @@ class Telemetry:
     def __init__(self, redis: Any) -> None:
         self._flush = redis.register_script(_FLUSH)
         self._counts: Counts = defaultdict(float)
-        self._answered: set[str] = set()
-        self._answered_before: set[str] = set()
 
     def count(self, name: str, amount: float = 1) -> None:
         self._counts[name] += amount
@@ -69,7 +66,7 @@ class Telemetry:
             counts["failed" if reply.error == "Unavailable" else "refused"] += 1
         elif isinstance(command, wire.Adopt):
             counts["adopted"] += isinstance(reply, wire.Done)
-        elif isinstance(reply, wire.Patch) and not self._is_retry(request.id):
+        elif isinstance(reply, wire.Patch):
             report = reply.report
             if report.reason:
                 counts[f"rewrites:{report.reason}"] += 1
@@ -82,14 +79,6 @@ class Telemetry:
                 counts["tokens_sent"] += report.size
                 if report.history_size > report.size:
                     self._count_savings(command.call, report)
-
-    def _is_retry(self, id: str) -> bool:
-        if id in self._answered or id in self._answered_before:
-            return True
-        if len(self._answered) >= _IDS_REMEMBERED:
-            self._answered, self._answered_before = set(), self._answered
-        self._answered.add(id)
-        return False
 
     def _count_savings(self, call: wire.Call, report: Report) -> None:
         """A cautious estimate: what was left out would have been a cache read, and had to fit the window."""
