@@ -128,8 +128,9 @@ def test_a_rate_limit_that_mentions_tokens_compacts_nothing(session, talk):
     assert prepared.recover("Error code: 401 - Input is too long for requested model").report.rewritten
 
 
-def test_a_document_that_costs_far_more_than_it_seems_is_what_recover_removes(open_session):
-    talk = Conversation().say("Read the manual.")
+@pytest.mark.parametrize("system", [1, 3_000])
+def test_a_document_that_costs_far_more_than_it_seems_is_what_recover_removes(open_session, system):
+    talk = Conversation(system=lines("policy", system)).say("Read the manual.")
     talk.use("open", {}, [{"type": "document", "source": {"type": "file", "file_id": "file_1"}}]).work(8)
     prepared = talk.call(open_session()).recover("prompt is too long: 250000 tokens > 200000 maximum")
     assert "file_1" not in text_in(talk.accept(prepared).request)

@@ -13,6 +13,7 @@ from compactd_service.formats.parts import Kind, Role
 
 _HEADROOM = 0.9  # of the ceiling, since a rewritten view's size is a guess
 _LEAST_OUTPUT = 0.1  # of its size
+_MISPRICED = 2
 _WHY = "too big for the ceiling"
 
 
@@ -38,8 +39,12 @@ def squeeze(draft: Draft) -> None:
     if draft.weight() > ceiling:
         for slot in editable:
             draft.drop_thinking(slot, "thinking", _WHY)
-    if draft.weight() > ceiling or max(draft.excess_media(1)) > 0:
-        raise ContextOverflow(_what_is_too_big(draft, by_bytes=draft.weight() <= ceiling))
+    # A scale far above that of new text came from something mispriced, which has probably just left.
+    fits = (
+        draft.weight() * min(draft.scale, _MISPRICED * draft.branch.memo.meter.growth) <= draft.budget.ceiling
+    )
+    if not fits or max(draft.excess_media(1)) > 0:
+        raise ContextOverflow(_what_is_too_big(draft, by_bytes=fits))
 
 
 def _shrink_the_head(draft: Draft, most: float) -> None:
