@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import time
@@ -48,8 +49,11 @@ def _measure(count: int) -> list[str]:
             idle, start = _peak_and_cpu(worker.pid)[1], time.perf_counter()
             with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
                 assert process.stdout
+                # Read while it runs: the peak that `wait` reports would include this process's own.
+                feeder = 0.0
+                while not select.select([process.stdout], [], [], 0.5)[0]:
+                    feeder = _peak_and_cpu(process.pid)[0]
                 run = json.load(process.stdout)["run"]
-                feeder = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
             seconds, (peak, busy) = time.perf_counter() - start, _peak_and_cpu(worker.pid)
     if run["rebuilt"] != count:
         raise RuntimeError(f"only {run['rebuilt']} of {count} sessions were rebuilt")

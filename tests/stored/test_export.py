@@ -107,3 +107,17 @@ def test_a_request_that_was_never_compacted_is_still_within_its_ceiling(run, sto
     stock(1, "--model", "claude-haiku-4-5", rounds=300)
     (line,) = lines(run("export", "--requests")[1])
     assert line["size"] <= line["ceiling"] < json.loads(run("sessions", "list", "--json")[1])["size"]
+
+
+def test_a_session_with_only_a_pin_passes_through_every_command(
+    run, recompact, redis, tmp_path, worker, client
+):
+    client.session("early").pin({"role": "user", "content": "Keep this."})
+    assert recompact()[1]["unchanged"] == 1
+    assert json.loads(run("sessions", "show", "early", "--json")[1])["pins"] == 1
+    assert "early: passed over" in run("export", "--requests")[2]
+    before = contents(redis)
+    run("export", "--out", tmp_path / "out.jsonl")
+    run("sessions", "delete", "early")
+    run("import", tmp_path / "out.jsonl")
+    assert contents(redis) == before

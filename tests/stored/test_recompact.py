@@ -223,6 +223,16 @@ def test_a_cancelled_run_is_not_resumed(run, recompact, stock, worker):
     assert recompact("--summarizer", HAIKU, "--max-usd", 0)[1]["id"] != stopped["id"]
 
 
+def test_a_run_can_be_found_and_cancelled_when_redis_is_full(recompact, redis, redis_url, stock, worker):
+    stock(1)
+    recompact("--summarizer", HAIKU, "--max-usd", 0)
+    redis.config_set("maxmemory", 1)
+    try:
+        cancel_newest(redis_url)
+    finally:
+        redis.config_set("maxmemory", 0)
+
+
 def test_an_old_part_with_no_room_gets_one_whole_summary(run, recompact, stock, provider, worker):
     stock(1, rounds=30)
     provider.script = lambda call: f"Done: {'raised a limit, ' * 20}in call {len(provider.calls)}."

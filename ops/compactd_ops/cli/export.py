@@ -91,7 +91,9 @@ def export(
 async def _line(store: Store, name: str, as_request: bool) -> object:
     namespace, id = keys.parse_session_name(name)
     if as_request:
-        return await compacted_request(store, namespace, id)
+        if not (request := await compacted_request(store, namespace, id)):
+            tell(f"{namespace}/{id}: passed over: it has no history")
+        return request
     dumped = await dump(store, name)
     return dumped and session_line(namespace, id, dumped)
 

@@ -64,10 +64,11 @@ async def restore(store: Store, name: str, dumped: Dump) -> Change:
     session, tokens = _opened(dumped), [entry[:TOKEN_BYTES] for entry in dumped.log]
     fields: dict[str | bytes, int | bytes] = {f"log:{n}": entry for n, entry in enumerate(dumped.log, 1)}
     fields |= {"format": dumped.format, "count": len(tokens), "born": tokens[0], "token": tokens[-1]}
+    info = Info("", 0, 0, 0, 0)
     if session.steps:
         step, report = session.steps[-1], session.steps[-1].report
         info = Info(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
-        fields["info"] = wire.encode(info)
+    fields["info"] = wire.encode(info)
     names = keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME
     pairs = chain(*fields.items(), *dumped.bodies.items())
     result = await store.redis.eval(_RESTORE, 3, *names, name, len(tokens), b"".join(tokens), *pairs)

@@ -52,7 +52,9 @@ class Recompacting:
         """Raises `Deferred` once it has asked for all that a Message Batch has to answer."""
         try:
             await self._stored.refresh()
-            return await self._recompact() if self._stored.session.steps else self._row
+            if self._stored.session.steps:
+                return await self._recompact()
+            return replace(self._row, outcome="unchanged") if self._stored.entries else self._row
         except Unavailable:
             return self._row
         except CompactdError as error:

@@ -15,6 +15,11 @@ MOST_ROWS = 100
 State = Literal["running", "paused", "stopped", "cancelled", "done"]
 """The same command resumes a run that is paused (its command has gone) or stopped (see `reason`)."""
 
+# KEYS: those of the run. A script, since a full Redis refuses a transaction even if it only reads.
+_READ = """#!lua flags=no-writes
+return {redis.call('HGETALL', KEYS[1]), redis.call('HLEN', KEYS[2]), redis.call('TIME')[1]}
+"""
+
 # KEYS: run. ARGV: state, reason, then the states that it may be in now.
 _MOVE = """#!lua flags=allow-oom
 local state = redis.call('HGET', KEYS[1], 'state')
@@ -106,14 +111,13 @@ async def create_run(redis: Any, order: Order, total: int) -> str:
 
 
 async def get_run(redis: Any, id: str) -> Run | None:
-    key, lots, *_ = run_keys(id)
-    stored, open_lots, (now, _) = await redis.pipeline().hgetall(key).hlen(lots).time().execute()
-    if b"order" not in stored:
+    stored, open_lots, now = await redis.eval(_READ, 4, *run_keys(id))
+    fields = {name.decode(): value.decode() for name, value in zip(stored[::2], stored[1::2], strict=True)}
+    if "order" not in fields:
         return None
-    fields = {name.decode(): value.decode() for name, value in stored.items()}
     fields |= {"id": id, "open_lots": open_lots, "order": json.decode(fields["order"])}
     run = convert(fields, Run, strict=False)
-    if run.state == "running" and now - run.seen > SILENT_SECONDS:
+    if run.state == "running" and int(now) - run.seen > SILENT_SECONDS:
         run.state = "paused"
     return run
 
