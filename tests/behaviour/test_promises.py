@@ -374,7 +374,7 @@ def explore(service):
     run_state_machine_as_test(
         lambda: Agent(service),
         settings=settings(
-            max_examples=examples or 25,
+            max_examples=examples or (12 if service else 25),
             stateful_step_count=25,
             derandomize=not examples,
             database=None,

@@ -111,16 +111,17 @@ def test_a_workers_breaker_opens_probes_and_closes(redis_url):
         talk.work(1, size=700).work(2, size=1).call(session)
         assert session.wait(10)
         session.compact(timeout=0)
+        assert session.wait(10)
         return SUMMARY in text_in(talk.call(session).request)
 
-    worker = Worker(redis_url, from_callable(summarize), breaker_pause=1)
+    worker = Worker(redis_url, from_callable(summarize), breaker_pause=3_600)
     with in_background(Replica(redis_url)), in_background(worker), Client(redis_url) as client:
         breaker = worker._summarizing.breaker
         assert not any(summarized(f"failing-{n}") for n in range(3)) and breaker.state == "open"
         asked = len(prompts)
         assert not summarized("refused") and len(prompts) == asked
         answers.append(SUMMARY)
-        time.sleep(breaker.retry_after)
+        breaker._clock = lambda: time.monotonic() + 3_600
         assert summarized("probing") and breaker.state == "closed"
 
 
