@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -16,12 +16,15 @@ _PART_BYTES = 3 * 2**20  # about what a replica takes in within a quarter of a s
 _MESSAGE_COST_BYTES = 1_000
 
 T = TypeVar("T")
+Meanwhile = Callable[[], object] | None
 
 
 class Ask(NamedTuple):
     request: wire.Request
     deadline: float | None
     """When to give up on the service. None asks the host in this process."""
+    meanwhile: Meanwhile = None
+    """Work to do while the service does its own."""
 
 
 Flow = Generator[Ask, wire.Reply, T]
@@ -37,10 +40,12 @@ def checked(reply: wire.Reply) -> wire.Reply:
     return reply
 
 
-def adopting(request: wire.Request, base: Snapshot, deadline: float | None) -> Flow[wire.Reply]:
+def adopting(
+    request: wire.Request, base: Snapshot, deadline: float | None, meanwhile: Meanwhile = None
+) -> Flow[wire.Reply]:
     """The one path for a lost reply, a Redis that lost data, and the start and the end of an outage."""
     request, deadline = yield from _sent_ahead(request, deadline)
-    reply = yield from _asked(request, deadline)
+    reply = yield from _asked(request, deadline, meanwhile)
     while isinstance(reply, wire.Lacking):
         adoption = replace(request, id=new_id(), command=base.adoption(reply.known))
         adoption, deadline = yield from _sent_ahead(adoption, deadline)
@@ -50,8 +55,8 @@ def adopting(request: wire.Request, base: Snapshot, deadline: float | None) -> F
     return reply
 
 
-def _asked(request: wire.Request, deadline: float | None) -> Flow[wire.Reply]:
-    reply = yield Ask(request, deadline)
+def _asked(request: wire.Request, deadline: float | None, meanwhile: Meanwhile = None) -> Flow[wire.Reply]:
+    reply = yield Ask(request, deadline, meanwhile)
     if deadline and isinstance(reply, wire.Failure) and reply.error in ("Unavailable", "UnsupportedVersion"):
         raise Unavailable(reply.message)
     return reply

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import isfinite
 from typing import Any, NamedTuple, get_args
 
@@ -9,12 +10,19 @@ from msgspec import json
 from msgspec.structs import replace
 
 from compactd import _requests, wire
-from compactd._asking import PATIENCE_SECONDS, Ask, Flow, adopting, checked, new_id
+from compactd._asking import PATIENCE_SECONDS, Ask, Flow, Meanwhile, adopting, checked, new_id
 from compactd._copies import capture, encoded, mended
 from compactd._hosts import Hosts, log
-from compactd._snapshots import Copy, Memory, Snapshot, change_from, find_change
+from compactd._snapshots import Change, Copy, Memory, Snapshot, change_from, find_change, guess_change
 from compactd._view import EMPTY_VIEW
-from compactd.errors import InvalidPolicy, InvalidRequest, NotOverflow, Unavailable, UnknownHandle
+from compactd.errors import (
+    ContextOverflow,
+    InvalidPolicy,
+    InvalidRequest,
+    NotOverflow,
+    Unavailable,
+    UnknownHandle,
+)
 from compactd.limits import check_name
 from compactd.marks import MARK, is_long, marks_in
 from compactd.overflow import classify
@@ -50,36 +58,60 @@ class Flows:
         messages = _requests.messages_of(request)
         field = _requests.messages_field(request)
         memory = self._hosts.memories.get(self._key)
-        snapshots: Sequence[Snapshot] = memory.snapshots
-        while True:
-            base, history, change = find_change(snapshots, messages, field)
-            new = self._framed(base, request, change.after)
-            new.format = (
-                format
-                or self.policy.format
-                or (base.format if change.keep else None)
-                or _requests.evident_format(request, change.after.messages[change.keep :])
+        base, history = memory.snapshots[0] if memory.snapshots else Snapshot(), messages
+        sent = None
+        if self._hosts.url and (guess := guess_change(base, messages, field)):
+            change, holds = guess
+            with suppress(ContextOverflow):  # it may be the wrong guess that does not fit
+                sent = yield from self._send(request, base, change, now, format, holds)
+            sent = sent if holds() else None  # a wrong guess has left a branch that nothing continues
+        if sent is None:
+            base, history, change = find_change(memory.snapshots, messages, field)
+            sent = yield from self._send(request, base, change, now, format)
+        new, reply, degraded = sent
+        if isinstance(reply, wire.StoredView):
+            originals = change_from(
+                Copy(), 0, {}, [json.decode(message) for message in reply.history], field
+            ).after
+            stored = _patched(
+                replace(new, history=originals, frame=None, frame_json=reply.frame), Snapshot(), reply.patch
             )
-            marks = [request.get(MARK), *(mark for found in change.after.marks.values() for mark in found)]
-            new.call = wire.Call(
-                new.format or _requests.likely_format(request, change.after.messages[0]),
-                _requests.model_of(request),
-                _requests.max_tokens_of(request),
-                any(map(is_long, marks)),
-            )
-            frame = None if new.frame_json == base.frame_json else new.frame_json
-            command = wire.Prepare(change.keep, change.added, new.call, frame)
-            reply, degraded = yield from self._write(command, base, memory.pins, now)
-            if not isinstance(reply, wire.StoredView) or snapshots is not memory.snapshots:
-                break
-            originals = [json.decode(message) for message in reply.history]
-            stored = Snapshot(change_from(Copy(), 0, {}, originals, field).after)
-            snapshots = [_patched(stored, Snapshot(frame_json=new.frame_json), reply.patch)]
-            snapshots[0].frame, snapshots[0].format, snapshots[0].call = new.frame, new.format, new.call
+            base, history, change = find_change([stored], history, field)
+            new, reply, degraded = yield from self._send(request, base, change, now, format)
         assert isinstance(reply, wire.Patch)
-        continues = change.keep == len(base.history.messages) and frame is None
+        continues = change.keep == len(base.history.messages) and new.frame_json == base.frame_json
+        new.appended = change.only_appends and history is messages
         report = self._remember(_patched(new, base, reply), base if continues else None, reply, degraded)
         return Outcome(self._request(request, history, new, reply), report, new, now)
+
+    def _send(
+        self,
+        request: Mapping[str, Any],
+        base: Snapshot,
+        change: Change,
+        now: float | None,
+        format: FormatName | None,
+        meanwhile: Meanwhile = None,
+    ) -> Flow[tuple[Snapshot, wire.Reply, bool]]:
+        new = self._framed(base, request, change.after)
+        new.format = (
+            format
+            or self.policy.format
+            or (base.format if change.keep else None)
+            or _requests.evident_format(request, change.after.messages[change.keep :])
+        )
+        marks = [request.get(MARK), *(mark for found in change.after.marks.values() for mark in found)]
+        new.call = wire.Call(
+            new.format or _requests.likely_format(request, change.after.messages[0]),
+            _requests.model_of(request),
+            _requests.max_tokens_of(request),
+            any(map(is_long, marks)),
+        )
+        frame = None if new.frame_json == base.frame_json else new.frame_json
+        command = wire.Prepare(change.keep, change.added, new.call, frame)
+        pins = self._hosts.memories.get(self._key).pins
+        reply, degraded = yield from self._write(command, base, pins, now, meanwhile)
+        return new, reply, degraded
 
     def recover(
         self, last: Outcome, request: Mapping[str, Any], error: object, timeout: float
@@ -170,13 +202,18 @@ class Flows:
         return reply, degraded
 
     def _write(
-        self, command: Any, base: Snapshot, pins: tuple[bytes, ...], now: float | None
+        self,
+        command: Any,
+        base: Snapshot,
+        pins: tuple[bytes, ...],
+        now: float | None,
+        meanwhile: Meanwhile = None,
     ) -> Flow[tuple[wire.Reply, bool]]:
         """Returns the reply, and whether this process had to stand in for the service."""
         request = self._envelope(command, base, pins, now)
         if self._hosts.should_try_service():
             try:
-                reply = yield from adopting(request, base, time.monotonic() + PATIENCE_SECONDS)
+                reply = yield from adopting(request, base, time.monotonic() + PATIENCE_SECONDS, meanwhile)
             except Unavailable as error:
                 self._hosts.service_failed(error)
             else:

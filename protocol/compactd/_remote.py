@@ -14,6 +14,7 @@ from msgspec import DecodeError
 from redis import RedisError
 
 from compactd import wire
+from compactd._asking import Meanwhile
 from compactd.connection import connect, connect_async, displayed
 from compactd.errors import Unavailable
 from compactd.limits import QUEUED_REQUESTS
@@ -64,11 +65,11 @@ class Remote:
         self._redis = connect(url, socket_timeout=_ATTEMPT_SECONDS, socket_connect_timeout=_ATTEMPT_SECONDS)
         self._pool: Any = self._redis.connection_pool
 
-    def call(self, request: wire.Request, deadline: float) -> wire.Reply:
+    def call(self, request: wire.Request, deadline: float, meanwhile: Meanwhile) -> wire.Reply:
         exchange = _Exchange(self._url, request, deadline)
         for commands in exchange.attempts():
             try:
-                if (reply := exchange.read(*self._attempt(commands))) is not None:
+                if (reply := exchange.read(*self._attempt(commands, meanwhile))) is not None:
                     return reply
             except _TROUBLE as error:
                 exchange.failed(error)
@@ -77,10 +78,12 @@ class Remote:
                 self._redis.xdel(wire.STREAM, *exchange.unread)
         raise exchange.outage()
 
-    def _attempt(self, commands: list[bytes]) -> tuple[bytes, Any]:
+    def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> tuple[bytes, Any]:
         connection = self._pool.get_connection()
         try:
             connection.send_packed_command(commands)
+            if meanwhile:
+                meanwhile()
             return connection.read_response(), connection.read_response()
         except BaseException:
             connection.disconnect()  # or its next user would read this call's reply
@@ -104,14 +107,14 @@ class AsyncRemote:
         self._idle: list[Any] = []
         """Kept back from the pool, which checks each connection that it hands out under one lock."""
 
-    async def call(self, request: wire.Request, deadline: float) -> wire.Reply:
+    async def call(self, request: wire.Request, deadline: float, meanwhile: Meanwhile) -> wire.Reply:
         if (loop := asyncio.get_running_loop()) is not self._loop:  # as after a fork, or a second asyncio.run
             self._open(loop)
         exchange = _Exchange(self._url, request, deadline)
         for commands in exchange.attempts():
             try:
                 async with asyncio.timeout(_ATTEMPT_SECONDS):
-                    if (reply := exchange.read(*await self._attempt(commands))) is not None:
+                    if (reply := exchange.read(*await self._attempt(commands, meanwhile))) is not None:
                         return reply
             except _TROUBLE as error:
                 exchange.failed(error)
@@ -122,10 +125,13 @@ class AsyncRemote:
                 )
         raise exchange.outage()
 
-    async def _attempt(self, commands: list[bytes]) -> tuple[bytes, Any]:
+    async def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> tuple[bytes, Any]:
         connection = self._idle.pop() if self._idle else await self._pool.get_connection()
         try:
             await connection.send_packed_command(commands)
+            if meanwhile:
+                await asyncio.sleep(0)  # uvloop writes at the end of its turn
+                meanwhile()
             return await connection.read_response(), await connection.read_response()
         except BaseException as error:
             # Or its next user would read this call's reply. If Redis closed it, it closed the others too.

@@ -2,8 +2,8 @@
 
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import compress, count
+from collections.abc import Callable, Sequence
+from itertools import compress, count, islice
 from operator import ne
 from typing import Any
 
@@ -19,6 +19,8 @@ from compactd.wire import Adopt, Call, Usage
 
 CACHE_BYTES = 512 * 2**20
 _BRANCHES = 4  # the main line, and room for side calls
+_LONG_HISTORY = 100  # messages
+_RECENT_MESSAGES = 16  # among which callers move their cache marks
 _MESSAGE_OVERHEAD_BYTES = 700
 
 
@@ -37,6 +39,7 @@ class Change(Struct, frozen=True):
     keep: int
     added: list[bytes]
     after: Copy
+    only_appends: bool
 
 
 class Snapshot(Struct):
@@ -50,6 +53,7 @@ class Snapshot(Struct):
     format: FormatName | None = None
     call: Call = Call("anthropic", "")
     usage: Usage | None = None
+    appended: bool = False
 
     def adoption(self, known: Sequence[bytes]) -> Adopt:
         bodies = [encoded(message)[0] for message in self.history.messages]
@@ -76,14 +80,13 @@ class Snapshot(Struct):
         return history
 
 
-def _mismatches(copies: list[Any], messages: Sequence[Any]) -> Iterator[int]:
-    return compress(count(), map(ne, copies, messages))
-
-
-def _shared(copies: list[Any], messages: Sequence[Any], field: str) -> tuple[int, dict[int, Any]]:
+def _shared(
+    copies: list[Any], messages: Sequence[Any], field: str, start: int = 0
+) -> tuple[int, dict[int, Any]]:
     """The length of the common prefix, and new copies of the messages in it that differ only in form."""
     restyled: dict[int, Any] = {}
-    for index in _mismatches(copies, messages):
+    differ = map(ne, copies[start:], messages[start:]) if start else map(ne, copies, messages)
+    for index in compress(count(start), differ):
         copy, body, _ = capture(messages[index], f"{field}[{index}]")
         if fingerprint_of(body) != fingerprint_of(encoded(copies[index])[0]):
             return index, restyled
@@ -106,6 +109,30 @@ def find_change(
         if shared == len(snapshot.history.messages):
             break
     return base, messages, change_from(base.history, max(keep, 0), restyled, messages, field)
+
+
+def guess_change(
+    base: Snapshot, messages: Sequence[Any], field: str
+) -> tuple[Change, Callable[[], bool]] | None:
+    """The change if the caller only appended, as it did last time, and a check of that to make later.
+
+    Comparing a long history takes as long as a round trip, so the check is made during the round trip.
+    """
+    copies = base.history.messages
+    trusted = len(copies) - _RECENT_MESSAGES
+    if not base.appended or trusted < _LONG_HISTORY:
+        return None
+    shared, restyled = _shared(copies, messages, field, trusted)
+    if shared < len(copies):
+        return None
+    verdict: list[bool] = []
+
+    def holds() -> bool:
+        if not verdict:
+            verdict.append(not any(map(ne, islice(copies, trusted), messages)))
+        return verdict[0]
+
+    return change_from(base.history, shared, restyled, messages, field), holds
 
 
 def change_from(
@@ -131,7 +158,10 @@ def change_from(
             marks[index] = found
         if was_mended:
             mended[index] = json.decode(body)
-    return Change(keep, added, Copy(copies, ends, marks, mended))
+    only_appends = keep == len(before.messages) and all(
+        index >= keep - _RECENT_MESSAGES for index in restyled
+    )
+    return Change(keep, added, Copy(copies, ends, marks, mended), only_appends)
 
 
 class Memory(Struct, frozen=True):

@@ -59,7 +59,7 @@ class AsyncClient:
             while True:
                 try:
                     if self._remote and ask.deadline:
-                        reply = await self._remote.call(ask.request, ask.deadline)
+                        reply = await self._remote.call(ask.request, ask.deadline, ask.meanwhile)
                     else:
                         reply = await self._ask_locally(ask.request)
                 except Unavailable as error:

@@ -63,7 +63,7 @@ class Client:
             while True:
                 try:
                     if self._remote and ask.deadline:
-                        reply = self._remote.call(ask.request, ask.deadline)
+                        reply = self._remote.call(ask.request, ask.deadline, ask.meanwhile)
                     else:
                         reply = self._hosts.local().call(ask.request)
                 except Unavailable as error:

@@ -173,6 +173,7 @@ class StoredView(Answer, frozen=True):
     """The request's messages begin with a view, not with a history. Here is what lies behind it."""
 
     history: list[bytes]
+    frame: bytes
     patch: Patch
 
 

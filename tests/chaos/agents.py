@@ -13,7 +13,7 @@ from tests.conversations import FORMATS, Conversation, extends, handles_in, mess
 
 POLICY = Policy(ceiling=9_000)
 _ROUNDS_IN_A_SESSION = 70
-_PAUSE_SECONDS = 0.15
+_PAUSE_SECONDS = 0.25
 _OWNER = re.compile(r"owner-[\w.]+")
 
 
@@ -105,15 +105,15 @@ class Crowd:
         def note(deadline):
             self.longest_wait = max(self.longest_wait, time.monotonic() - (deadline - 2))
 
-        def timed(request, deadline):
+        def timed(request, deadline, meanwhile):
             try:
-                return sync_call(request, deadline)
+                return sync_call(request, deadline, meanwhile)
             finally:
                 note(deadline)
 
-        async def async_timed(request, deadline):
+        async def async_timed(request, deadline, meanwhile):
             try:
-                return await async_call(request, deadline)
+                return await async_call(request, deadline, meanwhile)
             finally:
                 note(deadline)
 

@@ -100,3 +100,16 @@ def test_a_history_too_long_for_one_request_reaches_the_service_in_parts(stack_u
         for host in (client, local):
             with pytest.raises(InvalidRequest, match=r"messages\[20\].role"):
                 host.session("refused in parts").prepare(talk.request())
+
+
+def test_an_edit_far_back_in_a_long_history_is_noticed(stack_url):
+    talk = Conversation().say("Begin.").work(80, size=1)
+    with Client(stack_url) as client, Client(stack_url) as stranger:
+        session = client.session("edited far back")
+        talk.work(3, session, size=1)
+        talk.messages[4]["content"][0]["content"] = "Corrected in place."
+        prepared = talk.call(session)
+        assert prepared.report.rewritten
+        assert "Corrected in place." in text_in(prepared.request)
+        assert stranger.session("edited far back").history() == talk.messages
+        assert not talk.step(1).call(session).report.rewritten

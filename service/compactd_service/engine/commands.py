@@ -120,8 +120,10 @@ class _Run:
         edited_in_place = command.keep < last < len(history) and history[last] == base.history[last]
         known = longest_known(session, chain)
         if (stored := stored_view(session, chain, known)) != NO_STEP:
-            originals = self._fetch(session.state(stored).history)
-            return Outcome(wire.StoredView(list(originals), self._patch_of(stored, NO_STEP)))
+            *originals, its_frame = self._fetch(
+                [*session.state(stored).history, session.steps[stored].memo.frame]
+            )
+            return Outcome(wire.StoredView(originals, its_frame, self._patch_of(stored, NO_STEP)))
         parent, kept = resume(desk, history, chain, known, prefix)
         branch = Branch(desk, self._request.policy, parent, command.call)
         step = session.steps[parent] if parent != NO_STEP else None
