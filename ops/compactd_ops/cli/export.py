@@ -1,7 +1,6 @@
 """`compactd export`: stored sessions, as JSON Lines."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,9 @@ from compactd.wire import DEFAULT_NAMESPACE
 from compactd_ops.cli import files, stored
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Namespace, Url
+from compactd_ops.cli.starting import checked_url
 from compactd_ops.cli.terminal import complain, print_json, progress, tell
+from compactd_ops.cli.whole_file import whole_file
 from compactd_ops.stored.export_file import closing_line, session_line
 from compactd_ops.stored.requests import compacted_request
 from compactd_ops.transcripts.sources import printable
@@ -81,7 +82,7 @@ def export(
                 write(closing_line(written))
         return written, failed
 
-    written, failed = stored.with_store(stored.checked_url(url), work)
+    written, failed = stored.with_store(checked_url(url), work)
     if json and out:
         print_json({"out": printable(str(out)), "sessions": written, "failed": failed})
     tell(f"Sessions exported: {written:,}." + (f" Failed: {failed:,}." if failed else ""))
@@ -100,23 +101,15 @@ async def _line(store: Store, name: str, as_request: bool) -> object:
 
 @contextmanager
 def _lines_to(out: Path | None, force: bool) -> Iterator[Callable[[object], object]]:
-    """A file appears only once it is whole, and for its owner's eyes only."""
     if out is None:
         yield print_json
         return
     _check_target(out, force)
-    target = out.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".compactd-")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield lambda line: file.write(msgspec.json.encode(line) + b"\n")
-            file.flush()
-            os.fsync(descriptor)  # the next step of a move is to delete the sessions
+    with whole_file(out) as file:
+        yield lambda line: file.write(msgspec.json.encode(line) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())  # the next step of a move is to delete the sessions
         _check_target(out, force)
-        Path(name).replace(target)
-    finally:
-        Path(name).unlink(missing_ok=True)
 
 
 def _check_target(out: Path, force: bool) -> None:

@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -18,6 +17,7 @@ from cyclopts import Parameter
 from compactd.errors import CompactdError, InvalidPolicy, InvalidSetting
 from compactd.policy import Policy
 from compactd_ops.cli.terminal import complain, progress, tell
+from compactd_ops.cli.whole_file import whole_file
 from compactd_ops.transcripts import Note, Source, find
 from compactd_ops.transcripts.sources import STANDARD_INPUT
 from compactd_service.tokens import load_vocabulary
@@ -98,16 +98,5 @@ def refuse_to_overwrite(sources: Iterable[Source], targets: Iterable[Path]) -> N
 
 
 def write_whole(target: Path, content: bytes) -> None:
-    """All or nothing, and for the owner's eyes only: transcripts hold whatever the agent saw."""
-    if target.is_char_device() or target.is_fifo():  # such as /dev/stdout, which must not be replaced
-        target.write_bytes(content)
-        return
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".compactd-")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-        Path(name).replace(target)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with whole_file(target) as file:
+        file.write(content)

@@ -10,7 +10,8 @@ from compactd.errors import CompactdError
 from compactd_ops.cli import files
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Url
-from compactd_ops.cli.stored import check_names, checked_url, with_store
+from compactd_ops.cli.starting import checked_url
+from compactd_ops.cli.stored import check_names, with_store
 from compactd_ops.cli.terminal import print_json, tell
 from compactd_ops.stored.importing import Destination, Outcome, import_source
 from compactd_ops.transcripts import Source

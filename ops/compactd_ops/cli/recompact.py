@@ -12,6 +12,7 @@ from compactd.wire import DEFAULT_NAMESPACE
 from compactd_ops.cli import files, stored
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Namespace, Url
+from compactd_ops.cli.starting import checked_url
 from compactd_ops.cli.terminal import complain, print_json, progress, safe, show, tell
 from compactd_service.store.sessions import Store
 from compactd_workers.batch import feeding
@@ -68,7 +69,7 @@ def recompact(
     ```
     """
     if cancel is not None:
-        return _cancel(stored.checked_url(url), cancel, json)
+        return _cancel(checked_url(url), cancel, json)
     selection, name = stored.selection_of(ids, namespace, prefix, idle_since), _name(summarizer)
     if batch_api and not name.startswith("anthropic:"):
         raise InvalidSetting("--batch-api needs --summarizer anthropic:MODEL")
@@ -82,7 +83,7 @@ def recompact(
         return run, await worst_rows(store.redis, run.id)
 
     try:
-        run, rows = stored.with_store(stored.checked_url(url), work)
+        run, rows = stored.with_store(checked_url(url), work)
     except KeyboardInterrupt:
         tell("Paused. The same command resumes the run.")
         raise

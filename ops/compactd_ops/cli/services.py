@@ -9,11 +9,11 @@ from cyclopts import Parameter, validators
 
 from compactd_ops.cli.dashboard import Host, Port, ReadOnly, ShowText, Token, port_number
 from compactd_ops.cli.options import Json, Url
-from compactd_ops.cli.starting import announce, configure_logs, required
+from compactd_ops.cli.starting import announce, checked_url, configure_logs
 from compactd_ops.dashboard.guard import Access
 from compactd_ops.dashboard.server import HOST, Dashboard
 from compactd_ops.private_redis import PrivateRedis
-from compactd_ops.roles import Role, check_redis, run_until_signalled
+from compactd_ops.roles import Role, run_until_signalled
 from compactd_service.server.replica import CACHE_BYTES, Replica
 from compactd_workers.summarizers import summarizer_named
 from compactd_workers.summarizing import DAILY_USD
@@ -59,7 +59,7 @@ def serve(
     """
     configure_logs(json)
     run_until_signalled(
-        [Replica(_checked(url), cache_bytes=cache_mb * _MB, retention=_seconds(retention_days))]
+        [Replica(checked_url(url), cache_bytes=cache_mb * _MB, retention=_seconds(retention_days))]
     )
 
 
@@ -83,7 +83,7 @@ def worker(
     """
     configure_logs(json)
     model = summarizer_named(summarizer, window=summarizer_window) if summarizer else None
-    run_until_signalled([Worker(_checked(url), model, daily_usd=daily_usd, at_once=jobs)])
+    run_until_signalled([Worker(checked_url(url), model, daily_usd=daily_usd, at_once=jobs)])
 
 
 def up(
@@ -118,7 +118,7 @@ def up(
     model = summarizer_named(summarizer, window=summarizer_window) if summarizer else None
     with ExitStack() as stack:
         private = None if url else stack.enter_context(PrivateRedis(data or _data_folder(), durable=True)).url
-        url = _checked(url or private)
+        url = checked_url(url or private)
         pages = Dashboard(url, Access(token, read_only, show_text), host, port_number(port))
         roles: list[Role] = [
             Worker(url, model, daily_usd=daily_usd),
@@ -126,11 +126,6 @@ def up(
             pages,
         ]
         run_until_signalled(roles, lambda: announce(pages.address, private, json))
-
-
-def _checked(url: str | None) -> str:
-    check_redis(url := required(url))
-    return url
 
 
 def _seconds(days: float | None) -> float | None:

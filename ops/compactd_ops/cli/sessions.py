@@ -13,6 +13,7 @@ from compactd.wire import DEFAULT_NAMESPACE
 from compactd_ops.cli import stored
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Namespace, Url
+from compactd_ops.cli.starting import checked_url
 from compactd_ops.cli.terminal import complain, print_json, progress, safe, show, tell
 from compactd_service.store import keys
 from compactd_service.store.catalog import Found, Selection, selected
@@ -87,7 +88,7 @@ def list_(
             tell("No stored session matches.")
         return code
 
-    return stored.with_store(stored.checked_url(url), work)
+    return stored.with_store(checked_url(url), work)
 
 
 async def _listed(store: Store, found: Found) -> Listed:
@@ -142,7 +143,7 @@ def show_(
         async for found in selected(store.redis, selection):
             await _show(store, await _listed(store, found), json)
 
-    stored.with_store(stored.checked_url(url), work)
+    stored.with_store(checked_url(url), work)
 
 
 async def _show(store: Store, listed: Listed, json: bool) -> None:
@@ -202,7 +203,7 @@ def delete(
     selection = stored.selection_of(ids, namespace, prefix, idle_since)
     if everything != (selection == Selection(namespace)):
         raise InvalidSetting("pass either --all for the whole namespace, or ids, --prefix or --idle-since")
-    url = stored.checked_url(url)
+    url = checked_url(url)
 
     async def find(store: Store) -> list[str]:
         await stored.check_ids(store, selection)

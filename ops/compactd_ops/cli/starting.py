@@ -4,6 +4,7 @@ import sys
 
 from compactd.errors import InvalidSetting
 from compactd_ops.cli.terminal import print_json
+from compactd_ops.roles import check_redis
 from compactd_service import logs
 
 
@@ -13,7 +14,14 @@ def configure_logs(json: bool) -> None:
 
 def required(url: str | None) -> str:
     if not url:
-        raise InvalidSetting("name a Redis with --url or COMPACTD_URL, or run `compactd up` for a private one")
+        raise InvalidSetting(
+            "name a Redis with --url or COMPACTD_URL, or run `compactd up` for a private one"
+        )
+    return url
+
+
+def checked_url(url: str | None) -> str:
+    check_redis(url := required(url))
     return url
 
 

@@ -11,7 +11,6 @@ from redis import RedisError
 from compactd.connection import connect_async, displayed
 from compactd.errors import CompactdError, InvalidRequest, InvalidSetting, Unavailable
 from compactd.limits import check_name
-from compactd_ops.roles import check_redis
 from compactd_service.store import keys
 from compactd_service.store.catalog import Selection, selected
 from compactd_service.store.sessions import Store
@@ -29,13 +28,6 @@ IdleSince = Annotated[
     Parameter(help="Only sessions last used before this date or time, in UTC.", allow_config=False),
 ]
 AllNamespaces = Annotated[bool, Parameter(help="Every namespace.", allow_config=False, show_default=False)]
-
-
-def checked_url(url: str | None) -> str:
-    if not url:
-        raise InvalidSetting("name the Redis that holds the sessions, with --url or COMPACTD_URL")
-    check_redis(url)
-    return url
 
 
 def with_store(url: str, work: Callable[[Store], Awaitable[T]]) -> T:

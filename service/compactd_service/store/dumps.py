@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import DecodeError, Struct, msgpack
 
 from compactd import wire
-from compactd.errors import CompactdError, UnsupportedVersion
-from compactd_service.engine.records import FORMAT_VERSION, AnyRecord
+from compactd.errors import CompactdError
+from compactd_service.engine.records import AnyRecord
 from compactd_service.engine.session import Session
 from compactd_service.store import keys
 from compactd_service.store.scripts import TOKEN_BYTES
-from compactd_service.store.sessions import Info, Store
+from compactd_service.store.sessions import Info, Store, check_format
 
 Change = Literal["new", "extended", "unchanged"]
 
@@ -40,14 +40,6 @@ class Dump(Struct, frozen=True):
     bodies: dict[bytes, bytes]
 
 
-def check_format(format: int) -> None:
-    if format > FORMAT_VERSION:
-        raise UnsupportedVersion(
-            f"the session is stored in format {format}, and this release reads up to {FORMAT_VERSION}; "
-            "upgrade compactd"
-        )
-
-
 async def dump(store: Store, name: str) -> Dump | None:
     """As it was at one instant. None if it has been deleted."""
     fields = await store.redis.hgetall(keys.SESSION_PREFIX + name)
@@ -64,11 +56,7 @@ async def restore(store: Store, name: str, dumped: Dump) -> Change:
     session, tokens = _opened(dumped), [entry[:TOKEN_BYTES] for entry in dumped.log]
     fields: dict[str | bytes, int | bytes] = {f"log:{n}": entry for n, entry in enumerate(dumped.log, 1)}
     fields |= {"format": dumped.format, "count": len(tokens), "born": tokens[0], "token": tokens[-1]}
-    info = Info("", 0, 0, 0, 0)
-    if session.steps:
-        step, report = session.steps[-1], session.steps[-1].report
-        info = Info(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
-    fields["info"] = wire.encode(info)
+    fields["info"] = wire.encode(Info.of(session.steps[-1] if session.steps else None))
     names = keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME
     pairs = chain(*fields.items(), *dumped.bodies.items())
     result = await store.redis.eval(_RESTORE, 3, *names, name, len(tokens), b"".join(tokens), *pairs)

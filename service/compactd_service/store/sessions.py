@@ -35,6 +35,21 @@ class Info(Struct, frozen=True, array_like=True):
     history_size: int
     ceiling: int
 
+    @classmethod
+    def of(cls, step: Step | None) -> "Info":
+        if step is None:
+            return cls("", 0, 0, 0, 0)
+        report = step.report
+        return cls(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
+
+
+def check_format(format: int) -> None:
+    if format > FORMAT_VERSION:
+        raise UnsupportedVersion(
+            f"the session is stored in format {format}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade compactd"
+        )
+
 
 class Delivery(NamedTuple):
     """A reply that goes out with the commit, and only if its client is still waiting."""
@@ -88,11 +103,7 @@ class StoredSession:
 
     async def refresh(self) -> None:
         version, known, *entries = await self._store.catch_up([self.key], [self.entries, self._token])
-        if version > FORMAT_VERSION:
-            raise UnsupportedVersion(
-                f"the session is stored in format {version}, and this release reads up to {FORMAT_VERSION}; "
-                "upgrade compactd"
-            )
+        check_format(version)
         if known != self.entries:  # it was deleted, or Redis lost its end
             self._reset()
         for entry in entries:
@@ -139,12 +150,9 @@ class StoredSession:
             names += wire.REPLY_PREFIX + delivery.request_id, wire.STREAM
             arguments[4:] = delivery.deadline_ms, delivery.stream_entry, delivery.reply
         arguments += chain.from_iterable(bodies.items())
-        if step := next((record for record in reversed(records) if isinstance(record, Step)), None):
-            report = step.report
-            info = Info(step.memo.call.model, step.length, report.size, report.history_size, report.ceiling)
-            arguments += "info", wire.encode(info)
-        elif not self.entries:
-            arguments += "info", wire.encode(Info("", 0, 0, 0, 0))
+        step = next((record for record in reversed(records) if isinstance(record, Step)), None)
+        if step or not self.entries:
+            arguments += "info", wire.encode(Info.of(step))
         result: int = await self._store.commit(names, arguments)
         if result == scripts.COMMITTED:
             self._apply(entry, records, state)

@@ -13,7 +13,6 @@ from compactd_workers.summarizers.base import THINKING_ALLOWANCE, allowance
 BATCH_SHARE = 0.5
 _FRAMING_TOKENS = 100
 _WAIT_SECONDS = 0.1
-_ERROR_STATUS = "the summarizer answered"  # such a call is not billed; one that timed out may be
 
 _FORFEIT = """
 local lost = redis.call('HGET', KEYS[3], ARGV[1])
@@ -100,7 +99,7 @@ class Metered:
         try:
             completion = await self._summarizer.complete(system, prompt, max_tokens)
         except SummaryFailed as failure:
-            refused = failure.permanent or str(failure).startswith(_ERROR_STATUS)
+            refused = failure.permanent or failure.status is not None
             await (lot.advance(lot.lot, bill=Bill()) if refused else forfeit(lot))
             raise
         await lot.advance(lot.lot, bill=add_to(Bill(), completion))

@@ -56,6 +56,7 @@ class SummaryFailed(CompactdError):
         permanent: bool = False,
         retry_after: float | None = None,
         too_long: bool = False,
+        status: int | None = None,
     ) -> None:
         super().__init__(reason)
         self.permanent = permanent
@@ -64,6 +65,8 @@ class SummaryFailed(CompactdError):
         """Seconds that the provider asked for."""
         self.too_long = too_long
         """A smaller prompt may succeed."""
+        self.status = status
+        """The provider's HTTP status, if it answered with an error. Such a call is not billed."""
 
 
 class Summarizer(Protocol):
@@ -141,5 +144,5 @@ def _failure(error: Exception) -> SummaryFailed:
         seconds = float(error.response.headers["retry-after"])  # type: ignore[attr-defined]
         retry_after = min(max(0.0, seconds), _LONGEST_RETRY_AFTER)
     return SummaryFailed(
-        f"the summarizer answered {status}{code}", permanent=permanent, retry_after=retry_after
+        f"the summarizer answered {status}{code}", permanent=permanent, retry_after=retry_after, status=status
     )
