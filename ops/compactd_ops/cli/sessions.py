@@ -17,9 +17,8 @@ from compactd_ops.cli.starting import checked_url
 from compactd_ops.cli.terminal import complain, print_json, progress, safe, show, tell
 from compactd_service.store import keys
 from compactd_service.store.catalog import Found, Selection, selected
-from compactd_service.store.dumps import check_format
 from compactd_service.store.rebuilt import load_rebuilt
-from compactd_service.store.sessions import Info, Store
+from compactd_service.store.sessions import Info, Store, check_format
 
 _TABLE_ROWS = 500  # a longer list comes as several tables, so that it need not be held whole
 
