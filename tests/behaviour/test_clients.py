@@ -175,6 +175,16 @@ async def test_a_rewind_resumes_the_view_of_that_point(session, talk):
     assert (await call(session, rewound)).request == then.request
 
 
+async def test_taking_back_the_last_call_gives_the_earlier_request_again(session, claude):
+    then = await work(session, claude, 35)
+    spans = [r.handle for report in claude.reports for r in report.removed if r.level == "collapse"]
+    for recalls in range(4):  # each has the host look at another point of the history in between
+        await call(session, claude.fork().step(1))
+        for handle in spans[:recalls]:
+            await session.recall(handle)
+        assert (await call(session, claude)).request == then.request
+
+
 async def test_a_caller_may_store_the_view_in_place_of_its_history(connect, talk):
     id, policy = uuid.uuid4().hex, Policy(ceiling=6_000)
     session, originals = connect().session(id, policy), messages_in(talk.work(30).request())

@@ -46,10 +46,10 @@ class Link:
         self._remote, self.close = remote, remote.close
         self.cut = self.loses_reply = False
 
-    def call(self, request, deadline):
+    def call(self, *arguments):
         if self.cut:
             raise Unavailable("the link is cut")
-        reply = self._remote.call(request, deadline)
+        reply = self._remote.call(*arguments)
         if self.loses_reply:
             self.loses_reply = False
             raise Unavailable("the reply was lost")

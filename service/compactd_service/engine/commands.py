@@ -249,6 +249,7 @@ class _Run:
     def _patch(self, desk: Desk, step: Step, state: State, base: int) -> wire.Patch:
         keep, report = step.view_keep, step.report
         if step.parent != base:
+            state = State(state.history[:], view=state.view[:])  # working out the base may extend these lists
             before = self._session.state(base)
             shared = common_prefix(before.history, state.history)
             keep = common_prefix(before.view, state.view)

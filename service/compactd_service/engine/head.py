@@ -74,8 +74,9 @@ class Head:
 
     def _whole_rounds(self, kept: list[int]) -> Iterator[Piece]:
         facts, index = self._draft.rounds.facts, 0
-        indexes = [index for index in kept if facts[index].role is not Role.SYSTEM]
-        for slot in readmitted(self._draft, indexes, self._draft.body):
+        for slot in readmitted(self._draft, kept, self._draft.body):
+            if slot.facts.role is Role.SYSTEM:
+                continue  # placed with the others
             # An added answer has the source of the reply after it, but belongs with the one before.
             if not (slot.facts.results and facts[slot.entry.source].role is Role.ASSISTANT):
                 index = slot.entry.source
