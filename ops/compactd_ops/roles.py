@@ -3,7 +3,7 @@
 import gc
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Protocol
@@ -64,6 +64,11 @@ def run_until_signalled(roles: Sequence[Role], started: Callable[[], None] = lam
     gc.freeze()
     gc.set_threshold(*_GC_THRESHOLDS)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    run_loop(main)
+
+
+def run_loop(main: Callable[[], Awaitable[None]]) -> None:
+    """A single failure is raised as itself, not in the groups that it passed through."""
     try:
         anyio.run(main, backend_options=_LOOP)
     except BaseExceptionGroup as group:

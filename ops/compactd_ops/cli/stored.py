@@ -11,6 +11,7 @@ from redis import RedisError
 from compactd.connection import connect_async, displayed
 from compactd.errors import CompactdError, InvalidRequest, InvalidSetting, Unavailable
 from compactd.limits import check_name
+from compactd_ops.roles import run_loop
 from compactd_service.store import keys
 from compactd_service.store.catalog import Selection, selected
 from compactd_service.store.sessions import Store
@@ -39,9 +40,22 @@ def with_store(url: str, work: Callable[[Store], Awaitable[T]]) -> T:
             cause = str(error).rpartition("caused error: ")[2]  # a pipeline's error quotes its command
             raise Unavailable(f"Redis at {displayed(url)} failed: {cause}") from None
         finally:
-            await redis.connection_pool.disconnect()
+            with anyio.CancelScope(shield=True):
+                await redis.connection_pool.disconnect()
 
-    return anyio.run(main)
+    results: list[T] = []
+
+    async def keep_result() -> None:
+        results.append(await main())
+
+    async def supervise() -> None:
+        # Ctrl-C cancels a task once, and Python 3.11's wait_for, which redis-py uses, can swallow that.
+        # A task group goes on cancelling until its task has ended.
+        async with anyio.create_task_group() as group:
+            group.start_soon(keep_result)
+
+    run_loop(supervise)
+    return results[0]
 
 
 def check_names(**names: str | None) -> None:
