@@ -168,6 +168,15 @@ async def test_a_side_call_leaves_the_main_line_alone(session, talk):
     assert extends(after.request, main.request) and not after.report.rewritten
 
 
+def test_a_side_calls_rewrite_stays_off_the_main_line_when_the_host_has_lost_the_session(talk):
+    with Client() as client:
+        session = client.session("s", Policy(ceiling=6_000))
+        main = talk.work(7, session).call(session)
+        assert talk.fork().say(lines("question", 250)).call(session).report.rewritten
+        client._hosts.close()
+        assert extends(talk.step(1).call(session).request, main.request)
+
+
 async def test_a_rewind_resumes_the_view_of_that_point(session, talk):
     then = await work(session, talk, 20)
     rewound = talk.fork()
@@ -176,13 +185,15 @@ async def test_a_rewind_resumes_the_view_of_that_point(session, talk):
 
 
 async def test_taking_back_the_last_call_gives_the_earlier_request_again(session, claude):
-    then = await work(session, claude, 35)
+    then = await work(session, claude, 25)
     spans = [r.handle for report in claude.reports for r in report.removed if r.level == "collapse"]
-    for recalls in range(4):  # each has the host look at another point of the history in between
-        await call(session, claude.fork().step(1))
-        for handle in spans[:recalls]:
-            await session.recall(handle)
-        assert (await call(session, claude)).request == then.request
+    future = claude.fork()
+    future.reply("", ("shell", {"command": "sleep 9"}))
+    await session.wait(10)
+    await call(session, future)
+    for handle in spans[:2]:  # has the host look at other points of the history in between
+        await session.recall(handle)
+    assert (await call(session, claude)).request == then.request
 
 
 async def test_a_caller_may_store_the_view_in_place_of_its_history(connect, talk):

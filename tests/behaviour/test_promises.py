@@ -212,8 +212,8 @@ class Agent(RuleBasedStateMachine):
     def something_odd_happens(self, kind):
         rewindable = self.earlier[:]  # the midst of it is no place to go on from with something else
         kind(self.talk, next(self.serials), self.go_on)
-        self.earlier = rewindable
         self.go_on()
+        self.earlier = rewindable
         self.talk.step(3)
         self.go_on()
 
