@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from compactd import Client
+from compactd.connection import connect
 from tests.chaos.stack import until
 from tests.conversations import Conversation
 
@@ -72,6 +73,10 @@ def test_up_keeps_its_url_and_its_sessions_across_a_restart(tmp_path):
                 with Client(urls[-1]) as client:
                     if first:
                         assert not talk.call(client.session("kept")).report.degraded
+                    else:
+                        with connect(urls[-1]) as redis:
+                            redis.shutdown()
+                            until(redis.ping, "`up` to start its Redis again")
                     assert client.session("kept").history() == talk.messages
             finally:
                 up.terminate()

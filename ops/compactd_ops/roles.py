@@ -15,11 +15,13 @@ from redis import RedisError
 
 from compactd.connection import connect, displayed
 from compactd.errors import InvalidSetting, Unavailable
+from compactd_ops.private_redis import PrivateRedis
 from compactd_service.store.scripts import OLDEST_REDIS
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SWITCH_SECONDS = 0.0005  # how long a rewrite in a thread may hold up the calls that only append
 _GC_THRESHOLDS = (20_000, 20, 50)  # a full collection walks every hot session, and requests wait for it
+_KEEPER_SECONDS = 0.25
 _LOOP = {"use_uvloop": find_spec("uvloop") is not None}
 
 
@@ -27,6 +29,23 @@ class Role(Protocol):
     async def run(self, *, task_status: TaskStatus[None] = ...) -> None: ...
 
     def stop(self) -> None: ...
+
+
+class Keeper:
+    """Starts a private Redis again if it ends."""
+
+    def __init__(self, server: PrivateRedis) -> None:
+        self._server, self._stopping = server, False
+
+    async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
+        task_status.started()
+        while not self._stopping:
+            if self._server.process and self._server.process.poll() is not None:
+                await anyio.to_thread.run_sync(self._server.start)
+            await anyio.sleep(_KEEPER_SECONDS)
+
+    def stop(self) -> None:
+        self._stopping = True
 
 
 def check_redis(url: str) -> None:

@@ -30,6 +30,10 @@ class Ask(NamedTuple):
 Flow = Generator[Ask, wire.Reply, T]
 
 
+class DeletedElsewhere(Exception):
+    """What this client remembers of the session must go."""
+
+
 def new_id() -> str:
     return os.urandom(12).hex()
 
@@ -47,12 +51,20 @@ def adopting(
     request, deadline = yield from _sent_ahead(request, deadline)
     reply = yield from _asked(request, deadline, meanwhile)
     while isinstance(reply, wire.Lacking):
+        if reply.deleted and not (_resends(request.command, base) and (meanwhile is None or meanwhile())):
+            raise DeletedElsewhere
         adoption = replace(request, id=new_id(), command=base.adoption(reply.known))
         adoption, deadline = yield from _sent_ahead(adoption, deadline)
         reply = yield from _asked(adoption, deadline)
         if isinstance(reply, wire.Done):
             reply = yield from _asked(replace(request, id=new_id()), deadline)
     return reply
+
+
+def _resends(command: wire.Command, base: Snapshot) -> bool:
+    """Whether the caller itself is sending all of the base's history again."""
+    keeps_all = isinstance(command, wire.Prepare) and command.keep == len(base.history.messages)
+    return keeps_all or isinstance(command, wire.Recover)
 
 
 def _asked(request: wire.Request, deadline: float | None, meanwhile: Meanwhile = None) -> Flow[wire.Reply]:

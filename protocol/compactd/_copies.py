@@ -33,8 +33,12 @@ class SdkObject:
         return type(other) is self.kind and self.fields == other.__dict__
 
 
+def _stand_in(value: Any) -> Any:
+    return str.__str__(value) if isinstance(value, str) else SdkObject(value)
+
+
 def _copy(value: Any) -> Any:
-    return to_builtins(value, enc_hook=SdkObject, builtin_types=(SdkObject,))
+    return to_builtins(value, enc_hook=_stand_in, builtin_types=(SdkObject,))
 
 
 def _plain(value: SdkObject) -> Any:
@@ -63,6 +67,7 @@ def encoded(copy: Any) -> tuple[bytes, bool]:
 
 
 def mended(text: str) -> str:
+    """A plain `str`, even for a subclass."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

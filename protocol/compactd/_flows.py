@@ -1,16 +1,24 @@
 """Each operation's exchanges with a host, written once as a generator that both clients drive."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from math import isfinite
-from typing import Any, NamedTuple, get_args
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, get_args
 
 from msgspec import json
 from msgspec.structs import replace
 
 from compactd import _requests, wire
-from compactd._asking import PATIENCE_SECONDS, Ask, Flow, Meanwhile, adopting, checked, new_id
+from compactd._asking import (
+    PATIENCE_SECONDS,
+    Ask,
+    DeletedElsewhere,
+    Flow,
+    Meanwhile,
+    adopting,
+    checked,
+    new_id,
+)
 from compactd._copies import capture, encoded, mended
 from compactd._hosts import Hosts, log
 from compactd._snapshots import Change, Copy, Memory, Snapshot, change_from, find_change, guess_change
@@ -30,6 +38,10 @@ from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
 
 _WAIT_SLICE_SECONDS = 0.5
+_LARGEST_NUMBER = 2**53
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Outcome(NamedTuple):
@@ -39,20 +51,34 @@ class Outcome(NamedTuple):
     now: float | None
 
 
+def _afresh_if_deleted(
+    flow: Callable[Concatenate["Flows", P], Flow[T]],
+) -> Callable[Concatenate["Flows", P], Flow[T]]:
+    def guarded(self: "Flows", /, *args: P.args, **kwargs: P.kwargs) -> Flow[T]:
+        try:
+            return (yield from flow(self, *args, **kwargs))
+        except DeletedElsewhere:
+            yield from self._forget()
+        return (yield from flow(self, *args, **kwargs))
+
+    return guarded
+
+
 class Flows:
     def __init__(self, hosts: Hosts, namespace: str, session: str, policy: Policy | None) -> None:
         check_name("namespace", namespace)
         check_name("session id", session)
         if not isinstance(policy, Policy | None):
             raise InvalidPolicy(f"policy must be a Policy, not {type(policy).__name__}")
-        self._hosts, self._key = hosts, (namespace, session)
+        self._hosts, self._key = hosts, (mended(namespace), mended(session))
         self.policy = policy or Policy()
 
+    @_afresh_if_deleted
     def prepare(
         self, request: Mapping[str, Any], now: float | None, format: FormatName | None
     ) -> Flow[Outcome]:
-        if now is not None and not (isinstance(now, int | float) and isfinite(now)):
-            raise InvalidRequest(f"now must be a time in seconds, not {now!r:.80}")
+        if now is not None:
+            _check_number("now", now)
         if format is not None and format not in get_args(FormatName):
             raise InvalidRequest(f"format must be one of {get_args(FormatName)}, not {format!r:.80}")
         messages = _requests.messages_of(request)
@@ -80,6 +106,8 @@ class Flows:
             new, reply, degraded = yield from self._send(request, base, change, now, format)
         assert isinstance(reply, wire.Patch)
         continues = change.keep == len(base.history.messages) and new.frame_json == base.frame_json
+        # A lone new message is probably a side call, and the main line will want its own view back.
+        continues = continues and not (reply.report.rewritten and len(change.added) == 1)
         new.appended = change.only_appends and history is messages
         report = self._remember(_patched(new, base, reply), base if continues else None, reply, degraded)
         return Outcome(self._request(request, history, new, reply), report, new, now)
@@ -94,6 +122,7 @@ class Flows:
         meanwhile: Meanwhile = None,
     ) -> Flow[tuple[Snapshot, wire.Reply, bool]]:
         new = self._framed(base, request, change.after)
+        new.served_at = base.served_at
         new.format = (
             format
             or self.policy.format
@@ -128,17 +157,21 @@ class Flows:
         history = [json.decode(encoded(message)[0]) for message in base.history.messages]
         return Outcome(self._request(request, history, new, patch), report, new, last.now)
 
+    @_afresh_if_deleted
     def amend(self, command: wire.Compact | wire.Undo, timeout: float) -> Flow[Report]:
         base = self._newest()
         patch, degraded = yield from self._patiently(command, base, None, timeout)
-        new = _patched(replace(base, usage=None), base, patch) if base.hash else None
+        is_ours = patch.messages == len(base.history.messages)  # or another process has gone further
+        new = _patched(replace(base, usage=None), base, patch) if is_ours else None
         return self._remember(new, base, patch, degraded)
 
     def compact(self, focus: str, timeout: float) -> Flow[Report]:
         return self.amend(wire.Compact(_text("focus", focus), True), timeout)
 
+    @_afresh_if_deleted
     def pin(self, message: object) -> Flow[None]:
         if isinstance(message, int):
+            _check_number("the pinned index", message)
             command = wire.Pin(index=message)
         elif isinstance(message, str):
             command = wire.Pin(handle=mended(message))
@@ -171,6 +204,7 @@ class Flows:
         return reply.hits
 
     def wait(self, timeout: float) -> Flow[bool]:
+        _check_number("timeout", timeout)
         end = time.monotonic() + timeout
         while True:
             seconds = max(0.0, min(_WAIT_SLICE_SECONDS, end - time.monotonic()))
@@ -182,8 +216,11 @@ class Flows:
         request = self._envelope(wire.Delete(), Snapshot(), (), None)
         if self._hosts.url:  # never degraded: the caller must know if the data is still there
             checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+        yield from self._forget()
+
+    def _forget(self) -> Flow[None]:
         if self._hosts.has_local:
-            yield Ask(request, None)
+            yield Ask(self._envelope(wire.Delete(), Snapshot(), (), None), None)
         self._hosts.memories.forget(self._key)
 
     def _patiently(
@@ -193,6 +230,7 @@ class Flows:
         now: float | None,
         timeout: float,
     ) -> Flow[tuple[wire.Patch, bool]]:
+        _check_number("timeout", timeout)
         pins = self._hosts.memories.get(self._key).pins
         reply, degraded = yield from self._write(command, base, pins, now)
         if isinstance(reply, wire.Pending):
@@ -221,6 +259,7 @@ class Flows:
                 return checked(reply), False
         return checked((yield from adopting(request, base, None))), self._hosts.url is not None
 
+    @_afresh_if_deleted
     def _read(self, command: wire.Reading) -> Flow[wire.Reply]:
         """Never makes the service adopt, so that reading cannot bring back a deleted session."""
         base = self._newest()
@@ -241,6 +280,8 @@ class Flows:
                 self._hosts.service_answered()
                 if not isinstance(reply, wire.Lacking):
                     return reply
+                if reply.deleted:
+                    raise DeletedElsewhere
                 return checked((yield from adopting(request, base, None)))
         try:
             return checked((yield from adopting(request, base, None)))
@@ -252,7 +293,9 @@ class Flows:
     def _envelope(
         self, command: Any, base: Snapshot, pins: tuple[bytes, ...], now: float | None
     ) -> wire.Request:
-        return wire.Request(new_id(), *self._key, command, base.hash, self.policy, base.usage, pins, now)
+        return wire.Request(
+            new_id(), *self._key, command, base.hash, self.policy, base.usage, pins, now, base.served_at
+        )
 
     def _newest(self) -> Snapshot:
         return next(iter(self._hosts.memories.get(self._key).snapshots), Snapshot())
@@ -283,6 +326,7 @@ class Flows:
         self, new: Snapshot | None, old: Snapshot | None, patch: wire.Patch, degraded: bool
     ) -> Report:
         if new:
+            new.served_at = new.served_at if degraded else patch.at
             memories = self._hosts.memories
             memories.put(self._key, memories.get(self._key).with_snapshot(new, old, patch.pins))
         report = replace(patch.report, degraded=True) if degraded else patch.report
@@ -299,6 +343,11 @@ def _patched(new: Snapshot, base: Snapshot, patch: wire.Patch) -> Snapshot:
     new.hash, new.memo = patch.view, patch.memo
     new.frame_json = new.frame_json or base.frame_json
     return new
+
+
+def _check_number(name: str, value: object) -> None:
+    if not (isinstance(value, int | float) and abs(value) < _LARGEST_NUMBER):
+        raise InvalidRequest(f"{name} must be a finite number, not {value!r:.80}")
 
 
 def _text(name: str, value: object) -> str:

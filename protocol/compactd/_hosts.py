@@ -1,5 +1,6 @@
 """Where a client's requests go: to the service while it answers, else to a host in this process."""
 
+import inspect
 import logging
 import os
 import threading
@@ -37,6 +38,8 @@ class Hosts:
                 "summarizer is for the in-process host; with a service, start its workers with "
                 f"--summarizer, or pass the url {IN_PROCESS!r}"
             )
+        if on_report is not None and (not callable(on_report) or inspect.iscoroutinefunction(on_report)):
+            raise InvalidSetting("on_report must be a plain function; it can start a task for async work")
         self.memories = Memories()
         self.on_report = on_report
         self._summarizer = summarizer
@@ -52,7 +55,10 @@ class Hosts:
             from compactd_workers.host import Host
 
             with self._lock:
-                self._local = self._local or Host(self._summarizer)
+                if self._local is None:
+                    self._local = Host(self._summarizer)
+                    self._close_local = weakref.finalize(self, self._local.close)  # its thread would keep it
+                    self._close_local.atexit = False
         return self._local
 
     @property
@@ -89,11 +95,14 @@ class Hosts:
         with self._lock:
             local, self._local = self._local, None
         if local:
-            local.close()
+            self._close_local()
 
     def after_fork(self) -> None:
         """Locks may be held by threads that the child does not have. Snapshots rebuild the local host."""
+        had_local = self.has_local
         self._lock, self.memories.lock, self._local = threading.Lock(), threading.Lock(), None
+        if had_local:
+            self._close_local.detach()
 
 
 def _after_fork() -> None:

@@ -9,7 +9,8 @@ from compactd.wire import Patch, Usage
 
 # Only these are sent to a host, so headers, keys and MCP tokens never are.
 _FRAME_FIELDS = ("system", "instructions", "tools", "functions", "tool_choice", "thinking", "output_config")
-_TOOL_SECRETS = ("authorization", "headers")
+_TOOL_SECRETS = ("authorization", "authorization_token", "headers", "domain_secrets", "server_url")
+_SCHEMAS = ("input_schema", "input_examples", "parameters", "output_schema")
 _REPLY_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _CHAT_ROLES = ("tool", "developer", "function")
 _CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
@@ -49,20 +50,23 @@ def frame_of(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def without_secrets(frame: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(frame.get("tools"), list):
-        return frame
-    tools = [
-        {k: v for k, v in tool.items() if k not in _TOOL_SECRETS} if isinstance(tool, dict) else tool
-        for tool in frame["tools"]
-    ]
-    return {**frame, "tools": tools}
+    return {**frame, "tools": _scrubbed(frame["tools"])} if "tools" in frame else frame
+
+
+def _scrubbed(value: Any) -> Any:
+    """Tools that the provider runs carry credentials in their settings. A schema holds only names."""
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {k: v if k in _SCHEMAS else _scrubbed(v) for k, v in value.items() if k not in _TOOL_SECRETS}
 
 
 def model_of(request: Mapping[str, Any]) -> str:
     model = request.get("model") or ""
     if not isinstance(model, str) or not model.isprintable():
         raise InvalidRequest(f"model must be a name, not {model!r:.80}")
-    return model
+    return str.__str__(model)
 
 
 def max_tokens_of(request: Mapping[str, Any]) -> int | None:

@@ -54,6 +54,7 @@ class Snapshot(Struct):
     call: Call = Call("anthropic", "")
     usage: Usage | None = None
     appended: bool = False
+    served_at: float = 0.0
 
     def adoption(self, known: Sequence[bytes]) -> Adopt:
         bodies = [encoded(message)[0] for message in self.history.messages]
@@ -98,17 +99,17 @@ def find_change(
     snapshots: Sequence[Snapshot], messages: Sequence[Any], field: str
 ) -> tuple[Snapshot, Sequence[Any], Change]:
     """The snapshot that shares most with `messages`, the history that they stand for, and the change."""
-    base, keep, restyled = Snapshot(), -1, dict[int, Any]()
+    base, keep, restyled = Snapshot(), 0, dict[int, Any]()
     for snapshot in snapshots:
         shared, copies = _shared(snapshot.history.messages, messages, field)
         if shared < len(snapshot.history.messages) and (history := snapshot.behind(messages, field)):
             messages = history
             shared, copies = _shared(snapshot.history.messages, messages, field)
-        if shared > keep:
+        if shared > keep or shared == keep == len(snapshot.history.messages):
             base, keep, restyled = snapshot, shared, copies
         if shared == len(snapshot.history.messages):
             break
-    return base, messages, change_from(base.history, max(keep, 0), restyled, messages, field)
+    return base, messages, change_from(base.history, keep, restyled, messages, field)
 
 
 def guess_change(

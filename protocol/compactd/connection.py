@@ -28,6 +28,8 @@ def connect_async(url: str, **options: Any) -> redis.asyncio.Redis:
 
 def _open(library: Any, url: str, options: dict[str, Any]) -> Any:
     try:
+        if "decode_responses" in url:
+            raise ValueError("compactd stores bytes, so leave decode_responses out of it")
         if url.startswith("rediss"):  # before version 6, redis-py accepts any host's certificate by default
             options["ssl_check_hostname"] = "ssl_cert_reqs=none" not in url
         if "+sentinel://" in url:

@@ -141,6 +141,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     usage: Usage | None = None
     pins: tuple[bytes, ...] = ()
     now: float | None = None
+    served_at: float = 0.0
+    """When the service last answered for the base's branch, by its own clock."""
 
 
 class Answer(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -161,12 +163,17 @@ class Patch(Answer, frozen=True):
     pins: tuple[bytes, ...] = ()
     clear_above: int = 0
     """The size at which the provider should clear old results, if that is left to it."""
+    messages: int = 0
+    """The length of the view's history."""
+    at: float = 0.0
 
 
 class Lacking(Answer, frozen=True):
     """The host does not know the base."""
 
     known: list[bytes]
+    deleted: bool = False
+    """The session was deleted after the base was served."""
 
 
 class StoredView(Answer, frozen=True):

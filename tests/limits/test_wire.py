@@ -80,7 +80,8 @@ def test_a_malformed_message_is_refused_by_name_and_the_replica_goes_on(redis, r
 
 def test_a_repeated_request_is_answered_alike_and_stored_once(redis):
     fields = fields_of(request(prepare(b'{"role": "user", "content": "Hello"}')))
-    assert send(redis, fields) == send(redis, fields)
+    first, second = send(redis, fields), send(redis, fields)
+    assert (first.view, first.items, first.report) == (second.view, second.items, second.report)
     assert redis.hget(keys.SESSION_PREFIX + "default:wire", "count") == b"1"
     assert until(lambda: redis.hget(TOTALS, "calls"), "the replica's counts") == b"1"
 

@@ -13,7 +13,7 @@ from compactd_ops.cli.starting import announce, checked_url, configure_logs
 from compactd_ops.dashboard.guard import Access
 from compactd_ops.dashboard.server import HOST, Dashboard
 from compactd_ops.private_redis import PrivateRedis
-from compactd_ops.roles import Role, run_until_signalled
+from compactd_ops.roles import Keeper, Role, run_until_signalled
 from compactd_service.server.replica import CACHE_BYTES, Replica
 from compactd_workers.summarizers import summarizer_named
 from compactd_workers.summarizing import DAILY_USD
@@ -117,13 +117,15 @@ def up(
     configure_logs(json)
     model = summarizer_named(summarizer, window=summarizer_window) if summarizer else None
     with ExitStack() as stack:
-        private = None if url else stack.enter_context(PrivateRedis(data or _data_folder(), durable=True)).url
+        server = None if url else stack.enter_context(PrivateRedis(data or _data_folder(), durable=True))
+        private = server.url if server else None
         url = checked_url(url or private)
         pages = Dashboard(url, Access(token, read_only, show_text), host, port_number(port))
         roles: list[Role] = [
             Worker(url, model, daily_usd=daily_usd),
             Replica(url, retention=_seconds(retention_days)),
             pages,
+            *([Keeper(server)] if server else []),
         ]
         run_until_signalled(roles, lambda: announce(pages.address, private, json))
 

@@ -1,5 +1,7 @@
 """The engine's front door: a session and a request in; a reply, and what to store and queue, out."""
 
+from functools import cached_property
+
 from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
@@ -46,7 +48,7 @@ def run(session: Session, request: wire.Request, fetch: Fetch, now: float, has_m
         and not isinstance(request.command, wire.Adopt)
     ):
         return _lacking(session)
-    return _Run(session, request, fetch, now if request.now is None else request.now, has_model).outcome()
+    return _Run(session, request, fetch, now, has_model).outcome()
 
 
 def _lacking(session: Session) -> Outcome:
@@ -58,14 +60,24 @@ class _Run:
         self, session: Session, request: wire.Request, fetch: Fetch, now: float, has_model: bool
     ) -> None:
         self._session, self._request, self._fetch = session, request, fetch
-        self._now, self._has_model = now, has_model
+        self._host_time, self._has_model = now, has_model
+        self._now = now if request.now is None else request.now
         self._base = session.by_hash.get(request.base, NO_STEP) if request.base else NO_STEP
         self._new_pins = [pin for pin in request.pins if pin not in session.pins]
 
-    @property
+    @cached_property
     def _current(self) -> int:
-        """The client's last step; for a client that has none, the session's."""
-        return len(self._session.steps) - 1 if self._base == NO_STEP else self._base
+        """The newest step of the client's branch, which another process may have continued."""
+        steps, base = self._session.steps, self._base
+        if base == NO_STEP:
+            return len(steps) - 1
+        if isinstance(self._request.command, wire.Recover):
+            return base  # that is the view that was refused
+        later = {base}
+        for index in range(base + 1, len(steps)):
+            if steps[index].parent in later and steps[index].keep >= steps[base].length:
+                later.add(index)
+        return max(later)
 
     def outcome(self) -> Outcome:
         session, command = self._session, self._request.command
@@ -150,7 +162,7 @@ class _Run:
             raise error("the session has no history yet; prepare a request first")
         step = self._session.steps[self._current]
         branch = Branch(self._desk(), self._request.policy, self._current, step.memo.call)
-        branch.observe(self._request.usage)
+        branch.observe(self._request.usage if self._current == self._base else None)
         span = None
         if isinstance(command, wire.Recover):
             span = amend.recover(branch, step.hash, command.rejection, command.may_wait and self._has_model)
@@ -229,7 +241,16 @@ class _Run:
             case wire.Recall():
                 return wire.Text(reading.recall(desk, command.handle))
             case wire.Search():
-                return wire.Hits(reading.search(desk, history, command.text, command.limit))
+                return wire.Hits(reading.search(desk, self._originals(history), command.text, command.limit))
+
+    def _originals(self, history: list[bytes]) -> list[tuple[int, bytes]]:
+        """With their indexes: those of other branches, and then this one's."""
+        others = {
+            key: index for step in self._session.steps for index, key in enumerate(step.added, step.keep)
+        }
+        for key in history:
+            others.pop(key, None)
+        return [*((index, key) for key, index in others.items()), *enumerate(history)]
 
     def _stepped(self, branch: Branch, report: Report, planning: Budget | None = None) -> Outcome:
         desk, state = branch.desk, branch.state()
@@ -269,4 +290,15 @@ class _Run:
         provider_clears = self._request.policy.clearing == "provider" and step.memo.call.format == "anthropic"
         clear_above = int(report.ceiling * _PROVIDER_CLEARS_FROM) if provider_clears else 0
         memo = _encode_memo(step.memo)
-        return wire.Patch(step.hash, keep, items, memo, report, step.memo.mark, tuple(desk.pins), clear_above)
+        return wire.Patch(
+            step.hash,
+            keep,
+            items,
+            memo,
+            report,
+            step.memo.mark,
+            tuple(desk.pins),
+            clear_above,
+            step.length,
+            self._host_time,
+        )

@@ -106,15 +106,17 @@ def recall(desk: Desk, handle: str) -> str:
     return text_of(desk.parts(keys[0])[position or 0])
 
 
-def search(desk: Desk, history: list[bytes], text: str, limit: int) -> list[Hit]:
+def search(desk: Desk, originals: list[tuple[int, bytes]], text: str, limit: int) -> list[Hit]:
+    """From the last of `originals` back. Each is a message's index and key."""
     if not text.strip():
         raise InvalidRequest("text must hold something to search for")
     pattern = re.compile(re.escape(text), re.IGNORECASE)
     hits: list[Hit] = []
-    for index in reversed(range(len(history))):
-        if (len(history) - 1 - index) % _SEARCH_BATCH == 0:
-            desk.load(history[max(0, index + 1 - _SEARCH_BATCH) : index + 1])
-        for part, what, handle in _labelled(desk, history[index]):
+    newest_first = originals[::-1]
+    for done, (index, key) in enumerate(newest_first):
+        if done % _SEARCH_BATCH == 0:
+            desk.load(key for _, key in newest_first[done : done + _SEARCH_BATCH])
+        for part, what, handle in _labelled(desk, key):
             if found := pattern.search(content := text_of(part)):
                 excerpt = content[max(0, found.start() - _EXCERPT_MARGIN) : found.end() + _EXCERPT_MARGIN]
                 hits.append(Hit(handle, index, what, excerpt))

@@ -67,9 +67,13 @@ class Handler:
                 return reply, True
             with suppress(TimeoutError):
                 await asyncio.wait_for(staged.wait(), min(request.command.seconds, _LONGEST_WAIT_SECONDS))
-        answered = await self._run(hot, received)
+        reply, unsent = await self._run(hot, received)
         self._hot[key] = hot  # its size has changed
-        return answered
+        if isinstance(reply, wire.Lacking) and request.served_at:
+            reply = wire.Lacking(
+                reply.known, await self._store.deleted_since(hot.stored.name, request.served_at)
+            )
+        return reply, unsent
 
     async def _run(self, hot: _Hot, received: Received) -> tuple[wire.Reply, bool]:
         request, stored = received.request, hot.stored

@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 SESSION_PREFIX = "compactd:session:"
 SESSIONS_BY_USE = "compactd:sessions:by-use"
 SESSIONS_BY_NAME = "compactd:sessions:by-name"
+DELETIONS = "compactd:sessions:deletions"
 MEMBERS = "compactd:members"
 STAGED_CHANNEL = "compactd:staged"
 GROUP = "replicas"

@@ -61,9 +61,14 @@ end
 return reply
 """
 
-# KEYS: session, index by use, index by name. ARGV: name, and optionally a time that it must be idle since.
+# KEYS: session, index by use, index by name, deletions.
+# ARGV: name, its hash, how long deletions are remembered, and optionally a time that it must be idle since.
 DELETE = """#!lua flags=allow-oom
-if ARGV[2] and tonumber(redis.call('ZSCORE', KEYS[2], ARGV[1]) or 0) >= tonumber(ARGV[2]) then return 0 end
+if ARGV[4] and tonumber(redis.call('ZSCORE', KEYS[2], ARGV[1]) or 0) >= tonumber(ARGV[4]) then return 0 end
+local time = redis.call('TIME')
+redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', time[1] - ARGV[3])
+redis.call('ZADD', KEYS[4], string.format('%d.%06d', time[1], time[2]), ARGV[2])
+redis.call('EXPIRE', KEYS[4], ARGV[3])
 redis.call('ZREM', KEYS[2], ARGV[1])
 redis.call('ZREM', KEYS[3], ARGV[1])
 return redis.call('UNLINK', KEYS[1])

@@ -11,6 +11,7 @@ from redis.asyncio import Redis
 
 from compactd import wire
 from compactd.errors import Unavailable, UnsupportedVersion
+from compactd.fingerprint import hashed
 from compactd_service.engine.desk import Fetch
 from compactd_service.engine.records import FORMAT_VERSION, AnyRecord, Step
 from compactd_service.engine.session import Session, State
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 _FETCH_BATCH = 1_000
 _RETENTION_BATCH = 500
+_DELETIONS_SECONDS = 30 * 86_400
 _THREADS = 4  # they share one interpreter with the calls that only append
 _decode_records = msgpack.Decoder(list[AnyRecord]).decode
 
@@ -75,8 +77,13 @@ class Store:
         return StoredSession(self, keys.session_name(namespace, session))
 
     async def delete(self, name: str, idle_since: float | None = None) -> bool:
-        names = [keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME]
-        return bool(await self._delete(names, [name] if idle_since is None else [name, idle_since]))
+        """Leaves the time and a hash of the name, so that clients drop their copies too."""
+        names = [keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME, keys.DELETIONS]
+        arguments: list[Any] = [name, hashed(name.encode()), _DELETIONS_SECONDS]
+        return bool(await self._delete(names, arguments if idle_since is None else [*arguments, idle_since]))
+
+    async def deleted_since(self, name: str, since: float) -> bool:
+        return bool((await self.redis.zscore(keys.DELETIONS, hashed(name.encode())) or 0) >= since)
 
     async def delete_idle(self, since: float) -> int:
         """Retention: removes whole sessions that were last used before `since`."""
