@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 from math import ceil
+from operator import mul
 
 logger = logging.getLogger(__name__)
 
-_SAMPLES = 100
-_SAMPLE_LENGTH = 2_000
+_COUNTED_SAMPLES = 100, 2_000
+_ESTIMATED_SAMPLES = 200, 160
+"""How many samples stand for a longer text, and the characters in each."""
 _FIRST_RETRY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 3_600
 
@@ -132,25 +134,23 @@ def count(text: str) -> int:
     encode = _vocabulary.encode
     if encode is None:
         return estimate(text)
-    return _sampled(text, lambda sample: len(encode(sample)))
+    return _sampled(text, lambda sample: len(encode(sample)), *_COUNTED_SAMPLES)
 
 
 def estimate(text: str) -> int:
     """What `count` would say, without the vocabulary."""
-    return _sampled(text, _weigh)
+    return _sampled(text, _weigh, *_ESTIMATED_SAMPLES)
 
 
-def _sampled(text: str, measure: Callable[[str], float]) -> int:
-    if len(text) <= _SAMPLES * _SAMPLE_LENGTH:
+def _sampled(text: str, measure: Callable[[str], float], samples: int, length: int) -> int:
+    if len(text) <= samples * length:
         return ceil(measure(text))
-    starts = (index * (len(text) - _SAMPLE_LENGTH) // (_SAMPLES - 1) for index in range(_SAMPLES))
-    tokens = sum(measure(text[start : start + _SAMPLE_LENGTH]) for start in starts)
-    return ceil(tokens * len(text) / (_SAMPLES * _SAMPLE_LENGTH))
+    starts = (index * (len(text) - length) // (samples - 1) for index in range(samples))
+    sample = "".join([text[start : start + length] for start in starts])
+    return ceil(measure(sample) * len(text) / len(sample))
 
 
 def _weigh(text: str) -> float:
     classes = text.encode(errors="replace").translate(_CLASSES, _CONTINUATIONS)
-    tokens = sum(classes.count(pattern) * weight for pattern, weight in _ASCII_WEIGHTS.items())
-    if not text.isascii():
-        tokens += sum(classes.count(pattern) * weight for pattern, weight in _OTHER_WEIGHTS.items())
-    return tokens
+    weights = _ASCII_WEIGHTS if text.isascii() else _ASCII_WEIGHTS | _OTHER_WEIGHTS
+    return float(sum(map(mul, map(classes.count, weights), weights.values())))
