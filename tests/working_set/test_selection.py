@@ -38,6 +38,15 @@ def test_what_the_agent_wrote_outranks_newer_files_that_it_only_read(session):
     assert usefulness(written.input_handle) > usefulness("out8") > usefulness(reads[0].output_handle) > 0
 
 
+def test_the_lines_below_the_latest_edit_outrank_those_above_it(session):
+    lines = module("tax", 40)
+    session.read("tax.py", lines)
+    session.edit("tax.py", lines[123], lines[123] + " or 1")
+    text = session.text(700)
+    assert "def tax_step_24(" in text
+    assert "def tax_step_16(" not in text
+
+
 def test_a_read_that_was_made_again_is_of_no_use(session):
     first, second = (session.read("tax.py", module("tax")) for _ in range(2))
     usefulness = session.working_set().usefulness

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, TypeGuard
 
@@ -9,9 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...tokens import estimate
-from ..events import Exchange, Said
+from ..events import Event, Exchange, Said
 from .commands import Command, parse
-from .effects import Changed, Effect, Replaced, Written
+from .effects import Changed, Effect, Replaced, Shown, Written
 from .patches import PATCH_START, patch_effects, patched_files
 from .results import LONGEST_TEXT, body_of, failed, number_prefix, numbered_lines, plain_lines
 from .shell import diffs_the_tree, shell_effects
@@ -20,6 +21,7 @@ _MOST_STRINGS = 200
 _LONGEST_TITLE = 1_000
 _SHORTEST_PLAN = 1_000  # characters of code
 _LONGEST_WORDING = 20_000
+_GLANCED_LINES = 5
 _LEADING_CD = re.compile(r"^cd \S+ ?(?:&&|;|\n)")
 _PATH_KEYS = ("file_path", "path", "filePath", "filepath", "file", "filename", "target_file", "absolute_path")
 _OTHER_PATH_KEYS = ("notebook_path", "relative_path", "source", "destination")
@@ -113,7 +115,7 @@ class Deed(Struct):
 
 
 def deed(exchange: Exchange) -> Deed:
-    call = read(replace(exchange, output="", failed=failed(exchange)))  # what it showed is slow to read
+    call = _read(replace(exchange, output="", failed=failed(exchange)), "")  # what it showed is slow to read
     changed = [] if call.failed else [e.path for e in call.effects if is_change(e) and "*" not in e.path]
     only_looks = call.command.only_looks() if call.command else bool(call.files)
     return Deed(call.title(_LONGEST_TITLE), call.files, changed, only_looks and not changed, call.failed)
@@ -123,10 +125,27 @@ def is_change(effect: Effect) -> TypeGuard[Written | Replaced | Changed]:
     return isinstance(effect, Written | Replaced | Changed)
 
 
-def read(exchange: Exchange) -> Call:
+def calls_in(events: Sequence[Event]) -> list[Call]:
+    """Of a file that is later read whole again, only the first lines are taken in."""
+    calls = []
+    read_whole: dict[str, Any] = {}
+    for event in reversed(events):
+        if isinstance(event, Said):
+            calls += _plans_in(event)
+            continue
+        path, output = _path(event.input), event.output
+        if path and read_whole.get(path) == event.input:
+            output = "\n".join(output.split("\n", _GLANCED_LINES)[:_GLANCED_LINES])
+        calls.append(call := _read(event, body_of(output)))
+        if path and any(isinstance(effect, Shown) and effect.whole for effect in call.effects):
+            read_whole[path] = event.input
+    return calls[::-1]
+
+
+def _read(exchange: Exchange, body: str) -> Call:
     strings, command = _strings(exchange.input), _command(exchange.input)
     files = _files(exchange.input, strings, command)
-    call = Call(exchange, strings, command, files, body_of(exchange.output), failed(exchange), [])
+    call = Call(exchange, strings, command, files, body, failed(exchange), [])
     call.effects = _effects(call)
     call.is_mostly_input = any(isinstance(effect, Written | Replaced) for effect in call.effects) or (
         not call.effects and exchange.input_tokens > max(2 * exchange.output_tokens, 100)
@@ -134,13 +153,13 @@ def read(exchange: Exchange) -> Call:
     return call
 
 
-def plan_in(said: Said) -> Call | None:
+def _plans_in(said: Said) -> list[Call]:
     """A reply that holds code, read like the input of a call: the agent often writes that code next."""
     text = said.text[:_LONGEST_WORDING]
     if said.by_person or sum(map(len, text.split("```")[1::2])) < _SHORTEST_PLAN:
-        return None
+        return []
     exchange = Exchange(said.round, "", text, said.handle, estimate(text), output_handle=said.handle)
-    return Call(exchange, [text], None, [], "", failed=False, effects=[], is_mostly_input=True)
+    return [Call(exchange, [text], None, [], "", failed=False, effects=[], is_mostly_input=True)]
 
 
 def _strings(tool_input: Any) -> list[str]:

@@ -25,7 +25,7 @@ class Excerpts:
         edges: set[tuple[Run, int]] = set()
         texts: set[str] = set()
         for document, whole in ranked:
-            if whole.text in texts or room - self.tokens < min(whole.tokens, 300):
+            if room - self.tokens < min(whole.tokens, 300) or whole.text in texts:
                 continue
             for passage in self._hidden_parts(whole):
                 ends = [(passage.run, passage.start), (passage.run, passage.end)]

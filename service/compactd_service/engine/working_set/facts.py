@@ -51,7 +51,7 @@ def _follow_tasks(calls: list[Call]) -> tuple[list[tuple[Call, Call]], dict[str 
         head, fields = call.exchange.output[:400], call.exchange.input
         values = fields.values() if tasks and isinstance(fields, dict) else ()
         polled = next((str(v) for v in values if isinstance(v, str | int) and str(v) in tasks), None)
-        if started := _BACKGROUND.search(head):
+        if " ID" in head and (started := _BACKGROUND.search(head)):
             tasks.setdefault(started[1], call)
         elif call.exchange.running:
             tasks[number] = call

@@ -1,12 +1,16 @@
 """An index of the names that left the view, grouped by where each was last seen."""
 
+import re
+from itertools import filterfalse, islice
+
 from ...tokens import estimate
 from .sightings import Sighting
 
 _HEADING = "Names no longer shown, by where they were seen:"
 _SMALLEST_GROUP = 5
 """Fewer names are not worth a label of their own."""
-_USUAL_NAME_TOKENS = 5
+_FEWEST_NAME_TOKENS, _USUAL_NAME_TOKENS = 3, 5
+_TIME = re.compile(rb"\d+m?s$|\d{4}-\d\d-\d\dT\d\d$")
 
 
 def name_index(sightings: list[Sighting], visible: set[bytes], room: float) -> str:
@@ -17,7 +21,8 @@ def name_index(sightings: list[Sighting], visible: set[bytes], room: float) -> s
         for name in sighting.names - visible:
             worth[name] = worth.get(name, 0.0) + sighting.weight
             last_seen[name] = number
-    ranked = sorted(sorted(worth), key=lambda name: -worth[name] / (len(name) + 4))
+    by_worth = sorted(sorted(worth), key=lambda name: -worth[name] / (len(name) + 4))
+    ranked = list(islice(filterfalse(_TIME.match, by_worth), max(int(room / _FEWEST_NAME_TOKENS), 0)))
     # What a name costs is only known on average, so the first count is a trial.
     count = min(int(room / _USUAL_NAME_TOKENS), len(ranked))
     tokens = estimate(_written(ranked[: max(count, 0)], last_seen, sightings))
@@ -36,7 +41,7 @@ def _written(names: list[bytes], last_seen: dict[bytes, int], sightings: list[Si
     for number, group in sorted(groups.items()):
         if len(group) >= _SMALLEST_GROUP:
             sighting = sightings[number]
-            lines.append(f"{sighting.place} [{sighting.handle}]: {b' '.join(group).decode()}")
+            lines.append(f"{sighting.place()} [{sighting.handle}]: {b' '.join(group).decode()}")
         else:
             others += group
     if others:

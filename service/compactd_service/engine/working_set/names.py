@@ -2,17 +2,24 @@
 
 import re
 import string
-from itertools import filterfalse
 
-_NAME_BYTES = (string.ascii_letters + string.digits + "_-.").encode()
-_SPACED = bytes(byte if byte in _NAME_BYTES else 32 for byte in range(256))
+_WORD_BYTES = (string.ascii_letters + string.digits + "_-").encode()
+_KEPT_DOT = b"\xff"
+_SPACED = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(255)) + b"."
 _EXTENSIONS = (
     b"py|go|rs|[cm]?[jt]sx?|java|kt|rb|php|cs|cpp|swift|sql|sh|s?css|html|vue|"
     b"mdx?|rst|txt|jsonl?|ya?ml|toml|xml|csv|pdf|docx|xlsx"
 )
-_DOT = re.compile(rb"\.(?!(?:%b)\b)" % _EXTENSIONS)
-_SHAPE = re.compile(rb"[a-z][A-Z]|\w[_.]\w|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
-_TIME = re.compile(rb"\d+m?s$|\d{4}-\d\d-\d\dT\d\d$")
+_EXTENSION_DOT = re.compile(rb"\.(?=(?:%b)\b)" % _EXTENSIONS)
+_SHAPE = re.compile(
+    rb"""[A-Z_.0-9]  # a search skips quickly to these, and then looks around
+    (?: (?<=[a-z][A-Z])                           # camelCase
+      | (?<=\w[_.]) \w                            # snake_case, file.py
+      | (?<=[A-Za-z]\d) | (?<=[A-Za-z]-\d)        # utf8, ORD-7003
+      | (?<=\d) (?:[A-Za-z]|\d{4})                # 3f9ab, 90210
+    )""",
+    re.VERBOSE,
+)
 
 
 class Names:
@@ -25,14 +32,13 @@ class Names:
     def within(self, text: str) -> set[bytes]:
         # Translating and splitting bytes is several times as fast as a pattern for words.
         data = text.encode("ascii", "replace")
-        if b"\\" in data:
+        if "\\" in text:
             data = data.replace(b"\\n", b" ")  # a newline inside JSON is no start of a name
-        words = _DOT.sub(b" ", data.translate(_SPACED)).split()
-        found = set(filterfalse(self._plain.__contains__, words))
+        found = set(_EXTENSION_DOT.sub(_KEPT_DOT, data).translate(_SPACED).split()) - self._plain
         if new := found - self._names:
-            odd = [word for word in new if 4 < len(word) <= 80 and not (word.isalpha() and word.islower())]
-            self._names.update(filterfalse(_TIME.match, filter(_SHAPE.search, odd)))
-            new = new - self._names
+            names = set(filter(_SHAPE.search, [word for word in new if 4 < len(word) <= 80]))
+            self._names |= names
+            new -= names
             self._plain |= new
             found -= new
         return found

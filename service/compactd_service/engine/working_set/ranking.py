@@ -7,13 +7,14 @@ from a ridge Poisson regression on recorded coding sessions. Counts and ages ent
 from bisect import bisect_right
 from collections import Counter
 from itertools import chain
-from math import fsum, log1p
+from math import fsum, log1p, sqrt
 from operator import mul
 from typing import NamedTuple
 
 from ..events import Said
 from .calls import Call
 from .files import Files
+from .known_text import File
 from .names import Names
 from .passages import Document, Passage
 
@@ -41,17 +42,13 @@ class DocumentUse(NamedTuple):
     """Zero for an agent that edits no files, whose results are all that it works with."""
 
 
-class PassageUse(NamedTuple):
+class SourceUse(NamedTuple):
+    """Of the call that last showed or wrote a passage."""
+
     calls_since_shown: float
     is_agents_own: float
-    written_share: float
     is_newer_than_last_edit: float
-    size_of_source: float
-    tokens_per_line: float
-    """Edits quote lines, so this too only tells apart the passages of an agent that edits."""
-    share_of_names_called: float
-    names_discussed: float
-    """Each name counts for less the more passages hold it."""
+    size: float
 
 
 DOCUMENT_WEIGHTS = DocumentUse(
@@ -65,16 +62,18 @@ DOCUMENT_WEIGHTS = DocumentUse(
     is_outside_the_root=-0.88,
     is_unlike_edited_files=-0.18,
 )
-PASSAGE_WEIGHTS = PassageUse(
-    calls_since_shown=-0.26,
-    is_agents_own=0.45,
-    written_share=1.12,
-    is_newer_than_last_edit=0.48,
-    size_of_source=0.24,
-    tokens_per_line=-0.95,
-    share_of_names_called=1.31,
-    names_discussed=0.55,
+SOURCE_WEIGHTS = SourceUse(
+    calls_since_shown=-0.26, is_agents_own=0.45, is_newer_than_last_edit=0.48, size=0.24
 )
+WRITTEN_SHARE_WEIGHT = 1.12
+LINE_LENGTH_WEIGHT = -0.95
+"""Edits quote lines, so this too only tells apart the passages of an agent that edits."""
+CALLED_SHARE_WEIGHT = 1.31
+"""For the share of its names that the agent's calls hold."""
+DISCUSSED_WEIGHT = 0.55
+"""For its names that were talked about. Each counts for less the more passages hold it."""
+BELOW_EDIT_WEIGHT = 0.4
+"""Agents work down a file: what follows its latest edit gains this, and what precedes it loses as much."""
 NEIGHBOURS_WEIGHT = 0.2
 REQUESTED_WEIGHT = 1.5
 """For a passage that is one of few to hold a name from the person's newest message. Set, not fitted."""
@@ -91,7 +90,7 @@ class Ranking:
         self._discussed = self._requested | names.within(
             "\n".join(event.text[:6_000] for event in said[-_RECENT_TALK:])
         )
-        self._called = set(chain.from_iterable(call.names for call in calls))
+        self._called = set[bytes]().union(*(call.names for call in calls))
         self._results = "\n".join(call.body[:4_000] for call in calls[-_RECENT_RESULTS:] if not call.effects)
         self._edited_kinds = {file.extension for file in files.by_path.values() if file.changed_by}
         self._worth: dict[bytes, float] = {}
@@ -102,13 +101,18 @@ class Ranking:
         requested = {name for name in self._requested if held[name] <= _FEW_PASSAGES}
         for document in documents:
             base = sum(map(mul, self._of_document(document), DOCUMENT_WEIGHTS))
-            own = [sum(map(mul, self._of_passage(p, document), PASSAGE_WEIGHTS)) for p in document.passages]
+            sources = {
+                source: sum(map(mul, self._of_source(source, document.file), SOURCE_WEIGHTS))
+                for source in {passage.source for passage in document.passages}
+            }
+            own = [sources[p.source] + self._of_text(p, document.file) for p in document.passages]
             # Edits run across the ends of passages, so each takes after its neighbours.
             around = zip(own[:1] + own, own, own[1:] + own[-1:], strict=False)
             for passage, (above, score, below) in zip(document.passages, around, strict=True):
                 passage.score = base + score + NEIGHBOURS_WEIGHT * (above + below - 2 * score)
                 if not requested.isdisjoint(passage.names):
                     passage.score += REQUESTED_WEIGHT
+            _favour_what_follows_the_edit(document)
 
     def _of_document(self, document: Document) -> DocumentUse:
         file, edits = document.file, bool(self._edited_kinds)
@@ -130,17 +134,34 @@ class Ranking:
             is_unlike_edited_files=edits and file.extension not in self._edited_kinds,
         )
 
-    def _of_passage(self, passage: Passage, document: Document) -> tuple[float, ...]:
-        """A `PassageUse`, as a plain tuple since there are thousands."""
-        file, call, names = document.file, self._calls[passage.source], passage.names
-        lines = passage.run.lines[passage.start : passage.end]
-        return (
-            log1p(min(len(self._calls) - 1 - passage.source, _OLDEST)),
-            call.is_mostly_input,
-            sum(map(file.written.__contains__, lines)) / len(lines) if file and file.written else 0,
-            file is not None and passage.source > file.last_change,
-            log1p(call.tokens),
-            log1p(min(passage.tokens / len(lines), _LONG_LINE) if self._edited_kinds else _USUAL_LINE),
-            len(names & self._called) / (len(names) + 1),
-            log1p(fsum(map(self._worth.__getitem__, names & self._discussed))),
-        )
+    def _of_source(self, source: int, file: File | None) -> SourceUse:
+        call, age = self._calls[source], min(len(self._calls) - 1 - source, _OLDEST)
+        is_newer = file is not None and source > file.last_change
+        return SourceUse(log1p(age), call.is_mostly_input, is_newer, log1p(call.tokens))
+
+    def _of_text(self, passage: Passage, file: File | None) -> float:
+        """Weighted here, feature by feature, since there are thousands and most features are zero."""
+        names, height = passage.names, passage.end - passage.start
+        line = min(passage.tokens / height, _LONG_LINE) if self._edited_kinds else _USUAL_LINE
+        score = LINE_LENGTH_WEIGHT * log1p(line)
+        score += CALLED_SHARE_WEIGHT * len(names & self._called) / (len(names) + 1)
+        if discussed := names & self._discussed:
+            score += DISCUSSED_WEIGHT * log1p(fsum(map(self._worth.__getitem__, discussed)))
+        if file and file.written:
+            lines = passage.run.lines[passage.start : passage.end]
+            score += WRITTEN_SHARE_WEIGHT * sum(map(file.written.__contains__, lines)) / height
+        return score
+
+
+def _favour_what_follows_the_edit(document: Document) -> None:
+    if not (document.file and document.file.changed_by):
+        return
+    edit, passages = document.file.last_change, document.passages
+    edited = [
+        at for at, p in enumerate(passages) if p.source >= edit and edit in p.run.sources[p.start : p.end]
+    ]
+    if edited:
+        for distance, passage in enumerate(passages[edited[-1] + 1 :], 1):
+            passage.score += BELOW_EDIT_WEIGHT / sqrt(distance)
+        for distance, passage in enumerate(reversed(passages[: edited[0]]), 1):
+            passage.score -= BELOW_EDIT_WEIGHT / sqrt(distance)

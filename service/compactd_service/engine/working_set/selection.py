@@ -4,10 +4,10 @@ from collections.abc import Container, Sequence
 from math import exp
 
 from ...tokens import estimate
-from ..events import Event, Exchange, Said
+from ..events import Event, Said
 from ..words import PASTE_CHARACTERS
 from . import facts, sightings
-from .calls import plan_in, read
+from .calls import calls_in
 from .excerpts import Excerpts
 from .files import Files
 from .index import name_index
@@ -30,8 +30,7 @@ class WorkingSet:
 
     def __init__(self, events: Sequence[Event], recent_from: int) -> None:
         events = events[-_MOST_EVENTS:]
-        found = (read(event) if isinstance(event, Exchange) else plan_in(event) for event in events)
-        self._calls = calls = [call for call in found if call]
+        self._calls = calls = calls_in(events)
         self._said = [event for event in events if isinstance(event, Said)]
         self._last_round = events[-1].round if events else 0
         self._old_calls = sum(call.exchange.round < recent_from for call in calls)

@@ -25,7 +25,8 @@ def shell_effects(command: Command, output: str, failed: bool) -> list[Effect]:
     effects: list[Effect] = []
     if not failed and command.text.startswith("git branch --show-current") and output[:1].isalnum():
         effects.append(Switched(output[:300].split()[0], "reported"))
-    printed = {} if failed else _printed(command.pipelines, output)
+    views = any(pipeline.stages[0][0] in VIEWERS for pipeline in command.pipelines)
+    printed = _printed(command.pipelines, output) if views and not failed else {}
     for index, pipeline in enumerate(command.pipelines):
         for stage in pipeline.stages:
             effects += _changes(stage, pipeline, command, output, failed)
@@ -43,8 +44,10 @@ def _changes(
 ) -> list[Effect]:
     if len(stage) == 3 and stage[:2] == ["cat", ">"] and command.document is not None and not failed:
         return [Written(pipeline.locate(stage[2]), command.document)]
-    words = list(takewhile(lambda word: ">" not in word[:2], stage)) or [""]
-    paths = [path for mark, path in pairwise(stage) if mark in _REDIRECTS and path[:5] != "/dev/"]
+    words, paths = stage, []
+    if ">" in "".join(stage):
+        words = list(takewhile(lambda word: ">" not in word[:2], stage)) or [""]
+        paths = [path for mark, path in pairwise(stage) if mark in _REDIRECTS and path[:5] != "/dev/"]
     effects: list[Effect] = []
     for path in paths + _changed_by(words):
         if "$" not in path:

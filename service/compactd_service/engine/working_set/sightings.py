@@ -1,6 +1,7 @@
 """Where the agent saw each name, and how much that says about its needing the name again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 
@@ -12,15 +13,16 @@ from .names import Names
 from .passages import Document
 
 _LONGEST_TEXT = 30_000
-_MOST_CHARACTERS = 2_000_000
-_RECENT_REMARKS = 100
+_MOST_CHARACTERS = 200_000
+"""Of results that gave no passages, and again of remarks."""
 _OWN_WEIGHT = 3.0
 """Of a name that the agent or a person wrote, against one in a result."""
 _CALL_TITLE = 50
 
 
 class Sighting(Struct):
-    place: str
+    place: Callable[[], str]
+    """Few are ever written."""
     handle: str
     names: set[bytes]
     weight: float
@@ -39,18 +41,26 @@ def in_calls(calls: list[Call], documents: list[Document], files: Files, names: 
         if not outputs and room > 0 and not _was_seen_again(call, files):
             outputs = names.within(call.body[:_LONGEST_TEXT])
             room -= min(len(call.body), _LONGEST_TEXT)
-        is_one_file = call.effects and len(call.files) == 1
-        place = files.resolved(call.files[0]) if is_one_file else call.title(_CALL_TITLE)
-        yield Sighting(place, exchange.output_handle, outputs, _weight(age, outputs))
-        yield Sighting(place, exchange.input_handle, inputs, _OWN_WEIGHT * _weight(age, inputs))
+        place = partial(_place, call, files)
+        if outputs:
+            yield Sighting(place, exchange.output_handle, outputs, _weight(age, outputs))
+        if inputs:
+            yield Sighting(place, exchange.input_handle, inputs, _OWN_WEIGHT * _weight(age, inputs))
+
+
+def _place(call: Call, files: Files) -> str:
+    return files.resolved(call.files[0]) if call.effects and len(call.files) == 1 else call.title(_CALL_TITLE)
 
 
 def in_talk(said: list[Said], last_round: int, names: Names) -> Iterator[Sighting]:
     """Latest first."""
-    for remark in reversed(said[-_RECENT_REMARKS:]):
+    room = _MOST_CHARACTERS
+    for remark in reversed(said):
         found = names.within(remark.text[:_LONGEST_TEXT])
         weight = _OWN_WEIGHT * _weight(max(last_round - remark.round, 0), found)
-        yield Sighting("the conversation", remark.handle, found, weight)
+        yield Sighting(lambda: "the conversation", remark.handle, found, weight)
+        if (room := room - min(len(remark.text), _LONGEST_TEXT)) < 0:
+            return
 
 
 def _weight(age: int, names: set[bytes]) -> float:
