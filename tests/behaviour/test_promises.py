@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from compactd import Client, Policy
+from compactd.connection import connect
 from compactd.errors import CannotUndo, ContextOverflow, Unavailable
 from compactd_ops.roles import in_background
 from compactd_service.server.replica import Replica
+from compactd_service.store.sessions import Store
 from tests.behaviour.oddities import ODDITIES
 from tests.conversations import (
     FORMATS,
@@ -356,8 +358,8 @@ class Agent(RuleBasedStateMachine):
         elif what == "replica":
             self.service.restart()
         elif what == "data":
-            with Client(self.service.url) as operator:
-                operator.session(self.id).delete()
+            with connect(self.service.url) as redis:
+                redis.delete(Store(redis).open("default", self.id).key)
         else:
             self.link.cut = False
             self.client._hosts.service_answered()
