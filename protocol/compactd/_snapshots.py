@@ -99,7 +99,7 @@ def find_change(
     snapshots: Sequence[Snapshot], messages: Sequence[Any], field: str
 ) -> tuple[Snapshot, Sequence[Any], Change]:
     """The snapshot that shares most with `messages`, the history that they stand for, and the change."""
-    base, keep, restyled = Snapshot(), 0, dict[int, Any]()
+    base, keep, restyled = Snapshot(), -1, dict[int, Any]()
     for snapshot in snapshots:
         shared, copies = _shared(snapshot.history.messages, messages, field)
         if shared < len(snapshot.history.messages) and (history := snapshot.behind(messages, field)):
@@ -109,7 +109,7 @@ def find_change(
             base, keep, restyled = snapshot, shared, copies
         if shared == len(snapshot.history.messages):
             break
-    return base, messages, change_from(base.history, keep, restyled, messages, field)
+    return base, messages, change_from(base.history, max(keep, 0), restyled, messages, field)
 
 
 def guess_change(

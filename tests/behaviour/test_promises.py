@@ -239,7 +239,6 @@ class Agent(RuleBasedStateMachine):
 
     @rule(which=st.integers(0, 30))
     def edit_a_message(self, which):
-        self.go_on()  # a host that never saw the old history cannot tell that an edit unbound its thinking
         typed = [i for i, m in enumerate(self.talk.messages) if TYPED.fullmatch(str(m.get("content")))]
         self.talk.messages[typed[which % len(typed)]] = {"role": "user", "content": self.new_rule()}
         self.send()
