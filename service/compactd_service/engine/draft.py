@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 
 from compactd.report import Level, Removal
 from compactd_service import tokens
@@ -61,7 +62,10 @@ class Draft:
         return self.head + self.body
 
     def weight(self) -> float:
-        return self.frame + sum(slot.weight + slot.hidden / self.scale for slot in self.slots)
+        slots = self.slots
+        shown: float = sum(map(attrgetter("weight"), slots))
+        hidden: float = sum(map(attrgetter("hidden"), slots))
+        return self.frame + shown + hidden / self.scale
 
     def count(self, text: str) -> int:
         if text not in self.counts:
@@ -101,7 +105,7 @@ class Draft:
         calls: dict[str, Part] = {}
         for slot in self.body:
             if slot.facts.calls or slot.facts.results:
-                for position, part in list(slot.parts.items()):
+                for position, part in slot.parts.items():
                     if part.kind is Kind.CALL:
                         calls[part.call_id] = part
                     elif part.kind is Kind.RESULT and part.call_id in calls:

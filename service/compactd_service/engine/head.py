@@ -112,7 +112,7 @@ class Head:
             slot.facts.role is Role.USER or slot.facts.essential or not self._desk.format.opens_with_user
         )
         if not (self._draft.head or may_lead):
-            self._draft.head.append(self._note([_INTRODUCTION]))
+            self._draft.head.append(self._note([[_INTRODUCTION]]))
 
     def _add(self, slot: Slot) -> None:
         self._open_before(slot)
@@ -128,8 +128,8 @@ class Head:
 
     def _add_note(self, pieces: list[Piece], introduced: bool) -> None:
         blocks = list(_blocks(pieces))
-        texts = ["\n\n".join(piece.text for piece in block) for block in blocks]
-        self._add(self._note(texts if introduced else [_INTRODUCTION, *texts]))
+        texts = [[piece.text for piece in block] for block in blocks]
+        self._add(self._note(texts if introduced else [[_INTRODUCTION], *texts]))
         if not introduced and self._desk.format.takes_marks:
             lasting = next((i for i, block in enumerate(blocks) if not self._will_last(block)), len(blocks))
             self._draft.mark = len(self._draft.head) - 1, lasting
@@ -142,8 +142,10 @@ class Head:
             return len(block) == _WORDS_IN_A_BLOCK and last.order < settled_until
         return last.order < narrative.settled
 
-    def _note(self, blocks: list[str]) -> Slot:
-        counts = [self._draft.count(block) + PART_TOKENS for block in blocks]
+    def _note(self, paragraphs: list[list[str]]) -> Slot:
+        """One list of paragraphs for each block. They are counted singly, since most already have been."""
+        blocks = ["\n\n".join(texts) for texts in paragraphs]
+        counts = [sum(map(self._draft.count, texts)) + len(texts) - 1 + PART_TOKENS for texts in paragraphs]
         format = self._desk.format
         key = self._desk.write(format.note(blocks), [sum(counts)] if format.alternates else counts)
         return Slot(self._desk, Entry(NOTE, key), None)

@@ -43,6 +43,8 @@ class Rounds:
                 since[index] = first
             elif facts.opens:
                 first = self.start_of(index)
+            else:
+                continue
             if facts.role is Role.ASSISTANT:
                 waiting = waiting.difference(facts.links).union(_left_open(facts))
             elif facts.typed:
@@ -71,6 +73,15 @@ class Rounds:
 
     def kept_before(self, cut: int) -> set[int]:
         """The rounds before message `cut` that have to stay in the view, whole."""
+        kept, groups = self._ties
+        first = self.of(cut)
+        while tied := [g for g in groups if not g <= kept and (max(g) >= first or not kept.isdisjoint(g))]:
+            kept = kept.union(*tied)
+        return {round for round in kept if 0 < round < first}
+
+    @cached_property
+    def _ties(self) -> tuple[set[int], list[set[int]]]:
+        """The rounds that stay wherever the cut is, and the groups that stay or leave together."""
         kept: set[int] = set()
         linked: dict[str, set[int]] = {}
         still_open: dict[str, int] = {}
@@ -78,16 +89,14 @@ class Rounds:
             # A pin that is neither a reply nor a result can stay without the rest of its round.
             if facts.essential or (index in self.pinned and (facts.results or facts.role is Role.ASSISTANT)):
                 kept.add(self.of(index))
+            if not (facts.opens or facts.links or still_open):
+                continue
             for id in (*facts.opens, *facts.links, *(id for id in facts.results if id in still_open)):
                 linked.setdefault(id, set()).add(self.of(index))
                 still_open.pop(id, None)
             still_open.update(dict.fromkeys(_left_open(facts), index))
         kept.update(self.of(index) for index in still_open.values())
-        first = self.of(cut)
-        groups = [group for group in linked.values() if len(group) > 1]
-        while tied := [g for g in groups if not g <= kept and (max(g) >= first or not kept.isdisjoint(g))]:
-            kept = kept.union(*tied)
-        return {round for round in kept if 0 < round < first}
+        return kept, [group for group in linked.values() if len(group) > 1]
 
 
 def _left_open(facts: Facts) -> list[str]:

@@ -45,7 +45,9 @@ class Slot:
         return self._counts[position]
 
     def weight_of(self, position: int) -> float:
-        return self.desk.model.ratio * self._counts[position] + self.desk.media_tokens(self.parts[position])
+        part = self.parts[position]
+        media = self.desk.media_tokens(part) if part.media else 0
+        return self.desk.model.ratio * self._counts[position] + media
 
     def handle(self, position: int) -> str:
         """Of the original of this part. Earlier edits may have moved it, but its call id finds it."""
@@ -104,4 +106,4 @@ class Slot:
 
 
 def _bytes(part: Part) -> int:
-    return len(part.text) + sum(len(media.data) for media in part.media)
+    return len(part.text) + (sum(len(media.data) for media in part.media) if part.media else 0)

@@ -15,12 +15,13 @@ _LONG_RESULT, _ENDS = 8_000, 3_000  # characters
 
 
 def snip(draft: Draft) -> None:
-    old = draft.old_slots()
-    for slot in old:
+    slots = draft.old_slots()
+    for slot in slots:
         draft.drop_thinking(slot, "snip", "spent thinking")
-    _repeated_reminders(draft, set(old))
-    _superseded_lists(draft, set(old))
-    _superseded_results(draft, set(old))
+    old = set(slots)
+    _repeated_reminders(draft, old)
+    _superseded_lists(draft, old)
+    _superseded_results(draft, old)
 
 
 def snip_long_results(draft: Draft) -> None:
@@ -29,7 +30,8 @@ def snip_long_results(draft: Draft) -> None:
     long = [
         (slot, position)
         for call, slot, position in draft.calls_and_results()
-        if slot in old
+        if slot.facts.longest > _LONG_RESULT
+        and slot in old
         and len(slot.parts[position].text) > _LONG_RESULT
         and _is_plain(slot.parts[position])
         and not files_named(call.input)  # a file's middle is as likely to be needed as its ends
@@ -72,10 +74,12 @@ def _superseded_lists(draft: Draft, old: set[Slot]) -> None:
 
 def _to_do_field(arguments: object) -> str | None:
     for field, items in arguments.items() if isinstance(arguments, dict) else ():
-        is_list = (
-            isinstance(items, list) and items and all(isinstance(i, dict) and "status" in i for i in items)
-        )
-        if is_list and field.lower().startswith(("todo", "plan", "task", "step", "checklist")):
+        if (
+            isinstance(items, list)
+            and field.lower().startswith(("todo", "plan", "task", "step", "checklist"))
+            and items
+            and all(isinstance(item, dict) and "status" in item for item in items)
+        ):
             return str(field)
     return None
 

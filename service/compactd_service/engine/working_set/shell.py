@@ -17,6 +17,7 @@ _IN_PLACE = re.compile(r"-[a-zA-Z0-9]{0,4}i(?:\.\w*|e)?|--in-place.*")
 _FORMATTER = re.compile(r"fmt\b|(?<!-)format\b|prettier|\b(?:black|isort|goimports)\b|--write\b|[-:]fix\b")
 _INTERPRETERS = ("python", "node", "ruby", "bun")
 _REMOVERS = frozenset({"rm", "mv", "tee", "truncate", "unlink"})
+_CHANGERS = _REMOVERS | {"cp", "patch"}
 _REDIRECTS = frozenset({">", ">>", "&>", "1>", "2>"})
 
 
@@ -75,6 +76,8 @@ def _formats(words: list[str]) -> bool:
 
 def _changed_by(words: list[str]) -> list[str]:
     program = words[0]
+    if program not in _CHANGERS and "sed" not in words and "perl" not in words:
+        return []
     operands = [word for word in words[1:] if word[:1] not in ("-", "")]
     if program in _REMOVERS or (program == "cp" and len(operands) > 1):
         *sources, target = operands or [EVERY_FILE]
