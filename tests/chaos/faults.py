@@ -85,6 +85,13 @@ def lose_the_last_second(run):
     )
 
 
+def lose_the_last_second_and_restart_again(run):
+    """Redis keeps the start of a transaction that was cut short, and runs it at the restart after next."""
+    lose_the_last_second(run)
+    run.check()
+    restart_redis_from_its_file(run)
+
+
 def restart_redis_empty(run):
     _restart_redis(run, shutil.rmtree)
 
@@ -175,6 +182,7 @@ ON_ONE_REDIS = [
     freeze_redis,
     restart_redis_from_its_file,
     lose_the_last_second,
+    lose_the_last_second_and_restart_again,
     restart_redis_empty,
     drop_connections,
     stall_connections,

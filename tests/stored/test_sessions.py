@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from compactd_service.store import keys
 from tests.stored.samples import contents, lines
 
 
@@ -71,7 +72,8 @@ def test_a_person_is_asked_before_many_are_deleted(run, redis, stock, monkeypatc
     assert len(contents(redis)) == left
 
 
-def test_deleting_leaves_no_key_behind(run, redis, stock):
+def test_deleting_leaves_only_a_nameless_record_that_expires(run, redis, stock):
     stock(1, rounds=1)
     assert run("sessions", "delete", "agent-1", "--json")[1] == '{"deleted":1}\n'
-    assert redis.keys() == []
+    assert redis.keys() == [keys.DELETIONS.encode()]
+    assert redis.ttl(keys.DELETIONS) > 0 and b"agent" not in redis.dump(keys.DELETIONS)

@@ -7,14 +7,15 @@ which is what writers compare and set; the first one's, as `born`; and bodies un
 OLDEST_REDIS = 7
 TOKEN_BYTES = 8
 
+# After a power cut Redis may replay only the first commands of a script. So the bodies go first, and one
+# command with no increment in it then makes the entry count.
 _PUSH = """
-local function push(key, entry, bodies_from)
-  local count = redis.call('HINCRBY', key, 'count', 1)
-  redis.call('HSET', key, 'log:' .. count, entry, 'token', string.sub(entry, 1, 8))
+local function push(key, entry, bodies_from, ...)
   for i = bodies_from, #ARGV, 2000 do
     redis.call('HSET', key, unpack(ARGV, i, math.min(i + 1999, #ARGV)))
   end
-  return count
+  local count = (redis.call('HGET', key, 'count') or 0) + 1
+  redis.call('HSET', key, 'count', count, 'log:' .. count, entry, 'token', string.sub(entry, 1, 8), ...)
 end
 """
 
@@ -27,11 +28,13 @@ COMMIT = f"""#!lua
 local time = redis.call('TIME')
 if KEYS[4] and time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[5]) then return {TOO_LATE} end
 if (redis.call('HGET', KEYS[1], 'token') or '') ~= ARGV[1] then return {CONFLICT} end
-if push(KEYS[1], ARGV[2], 8) == 1 then
-  redis.call('HSET', KEYS[1], 'born', string.sub(ARGV[2], 1, 8), 'format', ARGV[4])
-  redis.call('ZADD', KEYS[3], 0, ARGV[3])
-end
 redis.call('ZADD', KEYS[2], time[1], ARGV[3])
+if ARGV[1] == '' then
+  redis.call('ZADD', KEYS[3], 0, ARGV[3])
+  push(KEYS[1], ARGV[2], 8, 'born', string.sub(ARGV[2], 1, 8), 'format', ARGV[4])
+else
+  push(KEYS[1], ARGV[2], 8)
+end
 if KEYS[4] then
   redis.call('RPUSH', KEYS[4], ARGV[7])
   redis.call('EXPIRE', KEYS[4], 10)
