@@ -10,7 +10,7 @@ from compactd import Client
 from compactd.wire import IN_PROCESS
 from compactd_ops.demo.agent import Message
 
-_PATIENCE_SECONDS = 45
+_PATIENCE_SECONDS = 60
 
 
 def _round(outputs: list[str], first_id: int = 0) -> list[Message]:

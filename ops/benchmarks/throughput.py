@@ -46,7 +46,7 @@ async def _measure(url: str) -> None:
             assert not prepared.report.degraded
 
         for number in range(_SESSIONS):
-            await client.session(str(number)).prepare(histories.request(held[number]))
+            await prepare(number)
         echoed = await _calls_a_second(bare, _CALLS_EACH)
         served = await _calls_a_second(prepare, _CALLS_EACH)
     await redis.connection_pool.disconnect()

@@ -34,7 +34,7 @@ from compactd.errors import (
 from compactd.limits import check_name
 from compactd.marks import MARK, is_long, marks_in
 from compactd.overflow import classify
-from compactd.policy import FormatName, Policy
+from compactd.policy import DEFAULT_POLICY, FormatName, Policy
 from compactd.report import Hit, Report
 
 _WAIT_SLICE_SECONDS = 0.5
@@ -71,7 +71,7 @@ class Flows:
         if not isinstance(policy, Policy | None):
             raise InvalidPolicy(f"policy must be a Policy, not {type(policy).__name__}")
         self._hosts, self._key = hosts, (mended(namespace), mended(session))
-        self.policy = policy or Policy()
+        self.policy = policy or DEFAULT_POLICY
 
     @_afresh_if_deleted
     def prepare(

@@ -64,3 +64,7 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
         value = getattr(self, name)
         if not any(type(value) is type(choice) and value == choice for choice in choices):
             raise InvalidPolicy(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.80}")
+
+
+DEFAULT_POLICY = Policy()
+"""This very object is left out of a request, so neither side has to check it again."""

@@ -6,7 +6,7 @@ from msgspec import Struct, msgpack
 
 from compactd import errors
 from compactd.overflow import Rejection
-from compactd.policy import FormatName, Policy
+from compactd.policy import DEFAULT_POLICY, FormatName, Policy
 from compactd.report import Hit, Report
 
 VERSION = 1
@@ -137,7 +137,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     command: Viewing | Reading | Deposit | Adopt | Pin | Wait | Delete
     base: bytes | None = None
     """The hash of the client's last view."""
-    policy: Policy = Policy()
+    policy: Policy = DEFAULT_POLICY
     usage: Usage | None = None
     pins: tuple[bytes, ...] = ()
     now: float | None = None
