@@ -1,9 +1,11 @@
 """Fifteen minutes of 1,000 agents, each calling every five seconds, on two replicas and two workers."""
 
 import asyncio
+import gc
 import os
 import random
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from statistics import median
@@ -21,7 +23,6 @@ from compactd_service.store import keys
 
 _AGENTS, _EVERY_SECONDS, _MINUTES = 1_000, 5, 15
 _SHORTEST, _LONGEST = 20, 140  # calls in a session, after which its agent begins another
-_CACHE_MB = "128"  # small enough to fill within the run
 
 
 class _Minute:
@@ -74,6 +75,7 @@ async def _run(url: str, pids: dict[str, list[int]]) -> None:
             counts = len(minute.latencies), minute.rewrites, minute.degraded, redis.zcard(LIVE_QUEUE)
             memory = (", ".join(str(_ps("rss", pid) // 1024) for pid in group) for group in pids.values())
             rows.append([str(number), latency, *(f"{count:,}" for count in counts), *memory])
+            print(*rows[-1], file=sys.stderr)
         for agent in agents:
             agent.cancel()
         await asyncio.wait(agents)
@@ -104,13 +106,13 @@ async def _run(url: str, pids: dict[str, list[int]]) -> None:
 def main() -> None:
     with ExitStack() as running:
         url = running.enter_context(stack.private_redis())
-        replicas = [
-            running.enter_context(stack.role(url, "serve", "--cache-mb", _CACHE_MB)) for _ in range(2)
-        ]
+        replicas = [running.enter_context(stack.role(url, "serve")) for _ in range(2)]
         workers = [running.enter_context(stack.role(url, "worker")) for _ in range(2)]
         pids = {
             "Replicas": [p.pid for p in replicas],
             "Workers": [p.pid for p in workers],
             "Agents": [os.getpid()],
         }
+        # Real agents are not a thousand to a process. Here a full collection would stop them all for seconds.
+        gc.set_threshold(50_000, 20, 10**6)
         uvloop.run(_run(url, pids))

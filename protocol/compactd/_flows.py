@@ -250,12 +250,13 @@ class Flows:
         """Returns the reply, and whether this process had to stand in for the service."""
         request = self._envelope(command, base, pins, now)
         if self._hosts.should_try_service():
+            asked = time.monotonic()
             try:
-                reply = yield from adopting(request, base, time.monotonic() + PATIENCE_SECONDS, meanwhile)
+                reply = yield from adopting(request, base, asked + PATIENCE_SECONDS, meanwhile)
             except Unavailable as error:
-                self._hosts.service_failed(error)
+                self._hosts.service_failed(error, asked)
             else:
-                self._hosts.service_answered()
+                self._hosts.service_answered(asked)
                 return checked(reply), False
         return checked((yield from adopting(request, base, None))), self._hosts.url is not None
 
@@ -266,10 +267,11 @@ class Flows:
         request = self._envelope(command, base, (), None)
         missing: Exception = Unavailable("the service is unavailable, and this process does not hold that")
         if self._hosts.url and (base.hash is None or self._hosts.should_try_service()):
+            asked = time.monotonic()
             try:
-                reply = checked((yield Ask(request, time.monotonic() + PATIENCE_SECONDS)))
+                reply = checked((yield Ask(request, asked + PATIENCE_SECONDS)))
             except Unavailable as error:
-                self._hosts.service_failed(error)
+                self._hosts.service_failed(error, asked)
                 if base.hash is None:
                     raise
             except UnknownHandle as error:
@@ -277,7 +279,7 @@ class Flows:
                     raise
                 missing = error  # it may be from a side call made during an outage
             else:
-                self._hosts.service_answered()
+                self._hosts.service_answered(asked)
                 if not isinstance(reply, wire.Lacking):
                     return reply
                 if reply.deleted:

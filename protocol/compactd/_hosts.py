@@ -45,7 +45,7 @@ class Hosts:
         self._summarizer = summarizer
         self._local: Host | None = None
         self._lock = threading.Lock()
-        self._pause = self._probe_at = 0.0
+        self._pause = self._probe_at = self._answered = 0.0
         _alive.add(self)
         if self.url is None:
             self.local()
@@ -76,7 +76,9 @@ class Hosts:
             self._probe_at = now + self._pause + 2
             return True
 
-    def service_failed(self, error: Unavailable) -> None:
+    def service_failed(self, error: Unavailable, asked: float) -> None:
+        if self._answered > asked:
+            return  # it has answered a later request, so only this one has to do without it
         now = time.monotonic()
         with self._lock:
             if not self._pause:
@@ -86,7 +88,8 @@ class Hosts:
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
             self._probe_at = now + self._pause
 
-    def service_answered(self) -> None:
+    def service_answered(self, asked: float) -> None:
+        self._answered = max(self._answered, asked)
         if self._pause:
             log.info("the service is back")
             self._pause = 0.0

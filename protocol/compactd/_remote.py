@@ -24,6 +24,7 @@ _ATTEMPTS = 2
 _BLOCK_SECONDS = 0.75
 _ATTEMPT_SECONDS = 0.9
 pack_command: Any = hiredis.pack_command  # its stub allows a tuple of one only
+_STALL_SECONDS, _AFTER_A_STALL_SECONDS = 0.1, 0.5
 _TROUBLE = (RedisError, OSError, DecodeError)
 
 
@@ -95,6 +96,22 @@ class Remote:
         self._pool.disconnect()
 
 
+class _Watch:
+    """Ends an attempt on time, unless the caller's own loop was stalled and the reply may be lying there."""
+
+    def __init__(self, timeout: asyncio.Timeout) -> None:
+        self._timeout, self._loop = timeout, asyncio.get_running_loop()
+        self._due = self._loop.time() + _ATTEMPT_SECONDS
+        self._timer = self._loop.call_later(_ATTEMPT_SECONDS, self._expire)
+
+    def _expire(self) -> None:
+        now = self._loop.time()
+        self._timeout.reschedule(now + (_AFTER_A_STALL_SECONDS if now - self._due > _STALL_SECONDS else 0))
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+
 class AsyncRemote:
     def __init__(self, url: str) -> None:
         self._url = url
@@ -113,9 +130,14 @@ class AsyncRemote:
         exchange = _Exchange(self._url, request, deadline)
         for commands in exchange.attempts():
             try:
-                async with asyncio.timeout(_ATTEMPT_SECONDS):
-                    if (reply := exchange.read(*await self._attempt(commands, meanwhile))) is not None:
-                        return reply
+                async with asyncio.timeout(None) as timeout:
+                    watch = _Watch(timeout)
+                    try:
+                        results = await self._attempt(commands, meanwhile)
+                    finally:
+                        watch.cancel()
+                if (reply := exchange.read(*results)) is not None:
+                    return reply
             except _TROUBLE as error:
                 exchange.failed(error)
         if exchange.unread:

@@ -1,12 +1,15 @@
 """One session, reached through several clients, as from the workers of a web server."""
 
+import asyncio
 import gc
 import threading
+import time
 import uuid
 
 import pytest
+import uvloop
 
-from compactd import Client, InvalidRequest, InvalidSetting, Policy
+from compactd import AsyncClient, Client, InvalidRequest, InvalidSetting, Policy
 from compactd.connection import connect
 from compactd.wire import IN_PROCESS
 from compactd_service.store import keys
@@ -126,3 +129,14 @@ def test_a_client_that_is_dropped_unclosed_leaves_no_thread():
     del session
     gc.collect()
     until(lambda: not thread.is_alive(), "the jobs thread to end")
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_stall_of_the_callers_own_loop_is_no_outage(stack_url, run):
+    async def call_and_stall():
+        async with AsyncClient(stack_url) as client:
+            # It comes while the call is still connecting, so the reply needs more turns of the loop.
+            asyncio.get_running_loop().call_soon(time.sleep, 1.3)
+            return await client.session(uuid.uuid4().hex).prepare(Conversation().say("Begin.").request())
+
+    assert not run(call_and_stall()).report.degraded
