@@ -43,6 +43,7 @@ class _Soak:
         while True:
             seed = choose.randrange(2**60)
             agent, session = CodingAgent(seed), self._client.session(f"{seed:x}")
+            agent.rounds = choose.randrange(100)  # or every agent would get its next task in the same second
             for _ in range(choose.randint(_SHORTEST, _LONGEST)):
                 await asyncio.sleep(due - time.monotonic())
                 due += _EVERY_SECONDS

@@ -143,6 +143,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     now: float | None = None
     served_at: float = 0.0
     """When the service last answered for the base's branch, by its own clock."""
+    hurried: bool = False
+    """Set by a replica that is behind with its rewrites: make none that can wait."""
 
 
 class Answer(Struct, frozen=True, omit_defaults=True, tag=True):

@@ -6,12 +6,14 @@ import threading
 import time
 import uuid
 
+import anyio
 import pytest
 import uvloop
 
 from compactd import AsyncClient, Client, InvalidRequest, InvalidSetting, Policy
 from compactd.connection import connect
 from compactd.wire import IN_PROCESS
+from compactd_service.server.replica import Replica
 from compactd_service.store import keys
 from tests.chaos.stack import until
 from tests.conversations import FORMATS, Conversation, extends, messages_in
@@ -140,3 +142,20 @@ def test_a_stall_of_the_callers_own_loop_is_no_outage(stack_url, run):
             return await client.session(uuid.uuid4().hex).prepare(Conversation().say("Begin.").request())
 
     assert not run(call_and_stall()).report.degraded
+
+
+async def test_a_replica_that_is_behind_makes_no_rewrite_that_can_wait(redis_url):
+    replica, talk = Replica(redis_url), Conversation().say("Begin.").work(28)
+    async with anyio.create_task_group() as group, AsyncClient(redis_url) as client:
+        await group.start(replica.run)
+        session, threads = client.session("behind", POLICY), replica._store.threads
+        await session.prepare(talk.request(), now=0)
+        busy = range(int(threads.total_tokens))
+        for rewrite in busy:
+            threads.acquire_on_behalf_of_nowait(rewrite)
+        behind = (await session.prepare(talk.step(1).request(), now=1_000)).report
+        for rewrite in busy:
+            threads.release_on_behalf_of(rewrite)
+        caught_up = (await session.prepare(talk.step(1).request(), now=2_000)).report
+        replica.stop()
+    assert (behind.reason, behind.degraded, caught_up.reason) == (None, False, "cold")

@@ -152,7 +152,8 @@ class _Run:
         if edited_in_place or (continues and not branch.extends_parent()):
             branch.account.reason = "edit"
         cold = step is not None and is_cold(step.memo, branch.memo, desk.model, self._now)
-        rewrite_if_due(branch, budget, cold, step is not None and step.memo.prefix != prefix)
+        new_prefix = step is not None and step.memo.prefix != prefix
+        rewrite_if_due(branch, budget, cold, new_prefix, self._request.hurried)
         branch.memo.at, branch.memo.sent = self._now, True
         return self._stepped(branch, branch.report(budget), planning=budget)
 

@@ -23,7 +23,7 @@ def is_cold(before: Memo, after: Memo, model: Model, now: float) -> bool:
     return now - before.at > (_LONG_CACHE_SECONDS if before.call.long_cache else model.cache_seconds)
 
 
-def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool) -> None:
+def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool, hurried: bool) -> None:
     warm = not cold
     if new_prefix:
         draft = Draft(branch, budget)
@@ -39,7 +39,7 @@ def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool)
         adopt_draft(draft, "pin", warm)
     if reason := _needed(branch, budget):
         _rewrite_to_fit(branch, budget, reason, warm)
-    elif reason := _opportune(branch, budget, cold):
+    elif not hurried and (reason := _opportune(branch, budget, cold)):
         draft = Draft(branch, budget)
         draft.aim_at(_lean_target(branch, budget) / draft.scale)
         before = draft.weight()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from compactd import wire
 from compactd.errors import CompactdError
@@ -103,6 +104,8 @@ class Handler:
 
     async def _outcome(self, stored: StoredSession, received: Received) -> Outcome:
         request, now = received.request, received.at
+        if not self._store.threads.available_tokens:
+            request = replace(request, hurried=True)
         try:
             return run_if_quick(stored.session, request, now, self.has_model) or await stored.read(
                 lambda session, fetch: run(session, request, fetch, now, self.has_model)
