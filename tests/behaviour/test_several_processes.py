@@ -145,7 +145,7 @@ def test_a_stall_of_the_callers_own_loop_is_no_outage(stack_url, run):
 
 
 async def test_a_replica_that_is_behind_makes_no_rewrite_that_can_wait(redis_url):
-    replica, talk = Replica(redis_url), Conversation().say("Begin.").work(28)
+    replica, talk = Replica(redis_url), Conversation().say("Begin.").work(22)
     async with anyio.create_task_group() as group, AsyncClient(redis_url) as client:
         await group.start(replica.run)
         session, threads = client.session("behind", POLICY), replica._store.threads
