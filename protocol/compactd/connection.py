@@ -1,5 +1,6 @@
 """Opens Redis from a URL, the same way for every role."""
 
+from functools import cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -23,7 +24,25 @@ def connect(url: str, **options: Any) -> redis.Redis:
 
 def connect_async(url: str, **options: Any) -> redis.asyncio.Redis:
     opened: redis.asyncio.Redis = _open(redis.asyncio, url, {"retry": AsyncRetry(NoBackoff(), 0), **options})
+    pool: Any = opened.connection_pool
+    sentinels = pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else []
+    for each in (pool, *(sentinel.connection_pool for sentinel in sentinels)):
+        each.connection_class = _safe_on_uvloop(each.connection_class)
     return opened
+
+
+@cache
+def _safe_on_uvloop(connection_class: Any) -> type:
+    """A write to a reset connection is a RuntimeError on uvloop, and redis-py lets that through."""
+
+    class Connection(connection_class):  # type: ignore[misc]
+        async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+            try:
+                await super().send_packed_command(command, check_health)
+            except RuntimeError as error:
+                raise redis.ConnectionError("the connection was closed") from error
+
+    return Connection
 
 
 def _open(library: Any, url: str, options: dict[str, Any]) -> Any:

@@ -159,3 +159,16 @@ async def test_a_replica_that_is_behind_makes_no_rewrite_that_can_wait(redis_url
         caught_up = (await session.prepare(talk.step(1).request(), now=2_000)).report
         replica.stop()
     assert (behind.reason, behind.degraded, caught_up.reason) == (None, False, "cold")
+
+
+def test_a_connection_that_was_reset_is_replaced_under_uvloop(stack_url):
+    async def call_twice():
+        talk = Conversation().say("Begin.")
+        async with AsyncClient(stack_url) as client:
+            session = client.session(uuid.uuid4().hex)
+            await session.prepare(talk.request())
+            client._remote._idle[0]._writer.transport.abort()
+            await asyncio.sleep(0.01)
+            return await session.prepare(talk.step().request())
+
+    assert not uvloop.run(call_twice()).report.degraded
