@@ -346,10 +346,10 @@ class Agent(RuleBasedStateMachine):
     def disturb_the_link(self, fault):
         if self.service:
             self.link.cut, self.link.loses_reply = fault == "cut", fault == "lose a reply"
-            self.client._hosts.service_answered()  # in place of waiting for the next probe
+            self.client._hosts.service_answered(0)  # in place of waiting for the next probe
             self.talk.step()
             self.go_on()
-            self.client._hosts.service_answered()
+            self.client._hosts.service_answered(0)
 
     @rule(what=st.sampled_from(["client", "replica", "data"]))
     def restart(self, what):
@@ -362,7 +362,7 @@ class Agent(RuleBasedStateMachine):
                 redis.delete(Store(redis).open("default", self.id).key)
         else:
             self.link.cut = False
-            self.client._hosts.service_answered()
+            self.client._hosts.service_answered(0)
             self.go_on()
             self.client.close()
             self.connect()

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 
 from redis import RedisError
 
+from compactd import Unavailable
 from compactd.connection import connect
 from compactd_ops.private_redis import PrivateRedis, free_port, redis_program
 from compactd_service.store import keys
@@ -27,7 +28,7 @@ sys.exit(main(sys.argv[2:]))
 def until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(RedisError):
+        with suppress(RedisError, Unavailable):
             if result := condition():
                 return result
         time.sleep(0.03)
