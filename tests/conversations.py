@@ -18,7 +18,6 @@ from tests.standin import billing, rules
 
 FORMATS = ("anthropic", "chat", "responses")
 MODELS = {"anthropic": "claude-opus-5-6", "chat": "gpt-5.5", "responses": "gpt-6-sol"}
-CHECKS = {"anthropic": rules.check_anthropic, "chat": rules.check_chat, "responses": rules.check_responses}
 _HANDLE = re.compile(r"\b[0-9a-f]{12}(?:[.-]\d+)?\b")
 _WORDS = ("parse", "token", "buffer", "stream", "index", "cursor", "frame", "queue", "merge", "split")
 
@@ -105,7 +104,7 @@ class Conversation:
 
     def accept(self, prepared):
         """Raises `Rejected` as the provider would, or else reports the usage."""
-        CHECKS[self.format](prepared.request)
+        rules.CHECKS[self.format](prepared.request)
         self.sent = prepared.request
         self.reports.append(prepared.report)
         name = "prompt_tokens" if self.format == "chat" else "input_tokens"

@@ -12,8 +12,8 @@ import pytest
 
 from compactd import Client
 from compactd.connection import connect
-from tests.chaos.stack import until
 from tests.conversations import Conversation
+from tests.waiting import eventually
 
 COMPACTD = Path(sys.executable).with_name("compactd")
 
@@ -25,7 +25,7 @@ def start(*arguments, **variables):
 
 
 def private_port(folder):
-    settings = until(lambda: next(folder.glob("*/compactd-redis.conf"), None), "the private Redis")
+    settings = eventually(lambda: next(folder.glob("*/compactd-redis.conf"), None), "the private Redis")
     return int(settings.read_text().split()[1])
 
 
@@ -76,7 +76,7 @@ def test_up_keeps_its_url_and_its_sessions_across_a_restart(tmp_path):
                     else:
                         with connect(urls[-1]) as redis:
                             redis.shutdown()
-                            until(redis.ping, "`up` to start its Redis again")
+                            eventually(redis.ping, "`up` to start its Redis again")
                     assert client.session("kept").history() == talk.messages
             finally:
                 up.terminate()

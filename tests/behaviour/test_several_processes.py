@@ -15,8 +15,8 @@ from compactd.connection import connect
 from compactd.wire import IN_PROCESS
 from compactd_service.server.replica import Replica
 from compactd_service.store import keys
-from tests.chaos.stack import until
 from tests.conversations import FORMATS, Conversation, extends, messages_in
+from tests.waiting import eventually
 
 POLICY = Policy(ceiling=20_000)
 
@@ -130,7 +130,7 @@ def test_a_client_that_is_dropped_unclosed_leaves_no_thread():
     (thread,) = (t for t in set(threading.enumerate()) - before if t.name == "compactd-jobs")
     del session
     gc.collect()
-    until(lambda: not thread.is_alive(), "the jobs thread to end")
+    eventually(lambda: not thread.is_alive(), "the jobs thread to end")
 
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])

@@ -23,7 +23,7 @@ under_sentinel = options.faults // 10
 runs = []
 for sentinel, kinds, count in (
     (False, faults.ANYWHERE + faults.ON_ONE_REDIS, options.faults - under_sentinel),
-    (True, [kind for other in faults.ANYWHERE for kind in (faults.fail_over, other)], under_sentinel),
+    (True, faults.UNDER_SENTINEL * 4 + faults.ANYWHERE, under_sentinel),
 ):
     plan = list(islice(cycle(kinds), count))
     random.Random(options.seed).shuffle(plan)

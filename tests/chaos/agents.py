@@ -33,6 +33,10 @@ class Agent:
         self.talk = Conversation(self.random.choice(FORMATS)).say(f"This work is for owner-{self.id}")
         self.history = []
 
+    @property
+    def rounds_left(self):
+        return _ROUNDS_IN_A_SESSION - 1 - self._rounds
+
     def request(self):
         """Takes the next round, unless the last request still lacks its reply."""
         if self.talk.sent is not None:
@@ -133,10 +137,7 @@ class Crowd:
     def _run(self, agent):
         while not self._stopping:
             with agent.lock:
-                try:
-                    agent.call(self.client)
-                except Exception:
-                    agent.note_fault()
+                self._make_calls(agent, 1)
             time.sleep(_PAUSE_SECONDS)
 
     async def _run_tasks(self, agents):
@@ -167,23 +168,43 @@ class Crowd:
 
     def hand_to_a_fork(self, agent, calls):
         """A forked process carries on the agent's session with the inherited client, then hands it back."""
+        with agent.lock:
+            vars(agent).update(self._fork(agent, calls)())
+
+    def race_a_fork(self, agent, diverges):
+        """Both go on at once: with the very same rounds, or else each with its own."""
+        with agent.lock:
+            calls = min(15, agent.rounds_left)
+            outcome = self._fork(agent, calls, seed=1 if diverges else None)
+            self._make_calls(agent, calls)
+            agent.faults += outcome()["faults"]
+
+    def _make_calls(self, agent, calls):
+        try:
+            for _ in range(calls):
+                agent.call(self.client)
+        except Exception:
+            agent.note_fault()
+
+    def _fork(self, agent, calls, seed=None):
+        """Returns a function that waits for the forked agent's last state."""
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe()
 
         def carry_on():
-            try:
-                for _ in range(calls):
-                    agent.call(self.client)
-            except Exception:
-                agent.note_fault()
+            if seed is not None:
+                agent.random.seed(seed)
+            self._make_calls(agent, calls)
             theirs.send({name: value for name, value in vars(agent).items() if name != "lock"})
 
-        with agent.lock:
-            child = context.Process(target=carry_on)
-            child.start()
+        def outcome():
             try:
                 assert ours.poll(30), "the forked process hung"
-                vars(agent).update(ours.recv())
+                return ours.recv()
             finally:
                 child.kill()
                 child.join()
+
+        child = context.Process(target=carry_on)
+        child.start()
+        return outcome

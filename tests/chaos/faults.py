@@ -5,26 +5,34 @@ import queue
 import shutil
 import signal
 import time
+from contextlib import contextmanager
 
 from arq.constants import in_progress_key_prefix
 
 from compactd.connection import connect
 from compactd.jobs import LIVE_QUEUE
-from tests.chaos.stack import until
+from tests.sentinel import follow
+from tests.waiting import eventually
 
 
 def _moment(run):
     time.sleep(run.random.choice([0.3, 1.0, 2.2]))
 
 
-def _freeze(run, *processes):
+@contextmanager
+def _frozen(*processes):
     for process in processes:
         process.send_signal(signal.SIGSTOP)
     try:
-        _moment(run)
+        yield
     finally:
         for process in processes:
             process.send_signal(signal.SIGCONT)
+
+
+def _freeze(run, *processes):
+    with _frozen(*processes):
+        _moment(run)
 
 
 def _some(run, roles):
@@ -42,7 +50,7 @@ def freeze_replicas(run):
 
 
 def _claimed_jobs(run):
-    return until(lambda: run.stack.redis.keys(in_progress_key_prefix + "*"), "a summary to be under way")
+    return eventually(lambda: run.stack.redis.keys(in_progress_key_prefix + "*"), "a summary to be under way")
 
 
 def kill_workers_in_mid_summary(run):
@@ -106,13 +114,24 @@ def fill_redis(run):
 
 def fail_over(run):
     stack = run.stack
-    until(stack.standby_is_ready, "Sentinel to see the standby")
+    eventually(stack.standby_is_ready, "Sentinel to see the standby")
     stack.server.process.kill()
     stack.server.stop()
-    until(lambda: stack.sentinel.sentinel_master("main")["port"] == stack.standby.port, "a failover")
-    stack.server, stack.standby = stack.standby, stack.server
+    stack.await_failover()
     stack.standby.start()
-    stack.follow()
+    follow(stack.standby, stack.server)
+
+
+def fail_over_while_the_master_lives(run):
+    """It wakes, serves those still connected as if nothing had happened, and then loses what they wrote."""
+    stack, deposed = run.stack, run.stack.server.process
+    eventually(stack.standby_is_ready, "Sentinel to see the standby")
+    with _frozen(deposed):
+        stack.await_failover()
+    time.sleep(run.random.choice([1, 4]))
+    follow(stack.standby, stack.server)
+    with connect(stack.standby.url) as standby:
+        standby.client_kill_filter(_type="normal")  # as Sentinel does when it demotes a master
 
 
 def drop_connections(run):
@@ -150,7 +169,7 @@ def skew_clocks(run):
     run.stack.wait_until_up()
     _moment(run)
     waiting = set(run.stack.redis.zrange(LIVE_QUEUE, 0, -1))
-    until(
+    eventually(
         lambda: waiting.isdisjoint(run.stack.redis.zrange(LIVE_QUEUE, 0, -1)),
         "jobs to run, whatever the clock",
     )
@@ -160,12 +179,16 @@ def skew_clocks(run):
 
 def cancel_async_calls(run):
     before, run.crowd.cancels = run.crowd.cancelled, True
-    until(lambda: run.crowd.cancelled > before + 4, "calls to be cancelled")
+    eventually(lambda: run.crowd.cancelled > before + 4, "calls to be cancelled")
     run.crowd.cancels = False
 
 
 def share_a_session_with_a_fork(run):
     run.crowd.hand_to_a_fork(run.random.choice(run.crowd.threaded), run.random.randint(1, 20))
+
+
+def race_a_fork_on_one_session(run):
+    run.crowd.race_a_fork(run.random.choice(run.crowd.threaded), diverges=run.random.random() < 0.5)
 
 
 ANYWHERE = [
@@ -177,7 +200,9 @@ ANYWHERE = [
     skew_clocks,
     cancel_async_calls,
     share_a_session_with_a_fork,
+    race_a_fork_on_one_session,
 ]
+UNDER_SENTINEL = [fail_over, fail_over_while_the_master_lives]
 ON_ONE_REDIS = [
     freeze_redis,
     restart_redis_from_its_file,

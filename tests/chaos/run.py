@@ -8,7 +8,8 @@ from compactd.jobs import LIVE_QUEUE
 from compactd_service.store import job_records, keys
 from compactd_service.store.telemetry import TOTALS
 from tests.chaos.agents import Crowd
-from tests.chaos.stack import Stack, until
+from tests.chaos.stack import Stack
+from tests.waiting import eventually
 
 _PREFIX = keys.SESSION_PREFIX.encode()
 # What may stay without an expiry, besides sessions: a fixed set of keys, each bounded or emptied by use.
@@ -38,7 +39,7 @@ class Run:
     def check(self):
         healed = time.monotonic()
         for agent in self.crowd.agents:
-            until(
+            eventually(
                 lambda agent=agent: self._is_stored(agent, healed), f"the service to serve {agent.name} again"
             )
             assert not agent.faults, agent.faults[0]
@@ -77,15 +78,15 @@ class Run:
     def finish(self, patiently):
         """After the agents have stopped."""
         if patiently:
-            until(self._note_orphans, "a killed worker's jobs to run again")
+            eventually(self._note_orphans, "a killed worker's jobs to run again")
         with Client(self.stack.url) as client:
             for agent in self.crowd.agents:
                 assert not agent.faults, agent.faults[0]
                 for id in agent.session_ids:
                     client.session(id).delete()
         if patiently:
-            until(lambda: not self.stack.redis.zcard(LIVE_QUEUE), "the queue to drain")
-            until(lambda: not self.stack.redis.xlen(wire.STREAM), "the stream to empty")
+            eventually(lambda: not self.stack.redis.zcard(LIVE_QUEUE), "the queue to drain")
+            eventually(lambda: not self.stack.redis.xlen(wire.STREAM), "the stream to empty")
         assert not self._check_keys(), "a deleted session is still there"
         logs = (self.stack.folder / "roles.log").read_text()
         assert "owner-" not in logs and self.stack.server.password not in logs, (

@@ -3,17 +3,15 @@
 import os
 import subprocess
 import sys
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-from redis import RedisError
-
-from compactd import Unavailable
 from compactd.connection import connect
-from compactd_ops.private_redis import PrivateRedis, free_port, redis_program
+from compactd_ops.private_redis import PrivateRedis
 from compactd_service.store import keys
 from tests.chaos.proxy import Proxy
+from tests.sentinel import PASSWORD, QUICK_TO_REPLICATE, follow, sentinel_for, standby_for
 from tests.standin import Reply, StandIn
+from tests.waiting import eventually
 
 _SUMMARY = "Topic: checks\nDone: ran the checks in order, and all passed.\nState: nothing is open."
 _WITH_CLOCK = """
@@ -23,16 +21,6 @@ time.time = lambda: real() + skew
 from compactd_ops.cli import main
 sys.exit(main(sys.argv[2:]))
 """
-
-
-def until(condition, what, seconds=60):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(RedisError, Unavailable):
-            if result := condition():
-                return result
-        time.sleep(0.03)
-    raise AssertionError(f"waited {seconds} seconds for {what}")
 
 
 class Role:
@@ -78,7 +66,9 @@ class Stack(ExitStack):
 
     def _start(self):
         self.provider = self.enter_context(StandIn(script=lambda _: Reply(_SUMMARY, delay=0.3)))
-        self.server = self._redis_server("first")
+        self.server = self._started(
+            PrivateRedis(self.folder / "first", durable=True, options=QUICK_TO_REPLICATE)
+        )
         if self._has_sentinel:
             self.url = self.agents_url = self._start_sentinel()
         else:
@@ -93,40 +83,20 @@ class Stack(ExitStack):
             self.callback(role.kill)
         self.wait_until_up()
 
-    def _redis_server(self, name, *options):
-        server = PrivateRedis(
-            self.folder / name, durable=True, options=["--repl-diskless-sync-delay", "0", *options]
-        )
+    def _started(self, server):
         self.enter_context(server)
         self.callback(lambda: server.process and server.process.kill())
         return server
 
     def _start_sentinel(self):
-        password, port = self.server.password, free_port()
-        (self.folder / "second").mkdir()
-        (self.folder / "second" / "compactd-redis.conf").write_text(
-            f"port {free_port()}\nrequirepass {password}\n"
-        )
-        self.standby = self._redis_server("second", "--masterauth", password)
-        self.follow()
-        settings = self.folder / "sentinel.conf"
-        settings.write_text(
-            f"port {port}\nbind 127.0.0.1\ndir {self.folder}\n"
-            f"sentinel monitor main 127.0.0.1 {self.server.port} 1\nsentinel auth-pass main {password}\n"
-            "sentinel down-after-milliseconds main 500\nsentinel failover-timeout main 1500\n"
-        )
-        process = subprocess.Popen([redis_program(), settings, "--sentinel"], stdout=subprocess.DEVNULL)
-        self.callback(process.wait)
-        self.callback(process.kill)
-        self.sentinel = self.enter_context(connect(f"redis://127.0.0.1:{port}"))
-        until(self.standby_is_ready, "Sentinel to see the standby")
-        return f"redis+sentinel://:{password}@127.0.0.1:{port}/main"
+        self.standby = self._started(standby_for(self.server, self.folder / "second", durable=True))
+        follow(self.standby, self.server)
+        self.sentinel, port = self.enter_context(sentinel_for(self.server, self.folder))
+        return f"redis+sentinel://:{self.server.password}@127.0.0.1:{port}/main?sentinel_password={PASSWORD}"
 
-    def follow(self):
-        with connect(self.standby.url) as standby:
-            standby.config_set("masterauth", self.server.password)
-            standby.replicaof("127.0.0.1", self.server.port)
-            until(lambda: standby.info()["master_link_status"] == "up", "the standby to catch up")
+    def await_failover(self):
+        eventually(lambda: self.sentinel.sentinel_master("main")["port"] == self.standby.port, "a failover")
+        self.server, self.standby = self.standby, self.server
 
     def standby_is_ready(self):
         return any(
@@ -137,4 +107,4 @@ class Stack(ExitStack):
         )
 
     def wait_until_up(self):
-        until(lambda: all(role.is_up() for role in self.replicas + self.workers), "every role to report")
+        eventually(lambda: all(role.is_up() for role in self.replicas + self.workers), "every role to report")

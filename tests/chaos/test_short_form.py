@@ -24,6 +24,7 @@ def test_agents_carry_on_through_faults_and_nothing_is_lost(tmp_path):
         faults.double_requests_and_replies,
         faults.cancel_async_calls,
         faults.share_a_session_with_a_fork,
+        faults.race_a_fork_on_one_session,
     ]
     run = run_faults(tmp_path, plan, seed=3, agents=3, patiently=False)
     assert all(agent.degraded for agent in run.crowd.agents)

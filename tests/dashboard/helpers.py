@@ -1,5 +1,4 @@
 import json
-import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from compactd_ops.dashboard.server import Dashboard
 from compactd_ops.demo.agent import CodingAgent
 from compactd_ops.roles import in_background
 from compactd_workers.summarizers import Completion, SummaryFailed
+from tests.waiting import eventually
 
 TOKEN = "a-token-of-some-length"
 SUMMARY = "Topic: limits\nDone: raised the limits and ran the tests.\nState: the tests pass."
@@ -100,11 +100,3 @@ def converse(client, id, calls=8, namespace="default"):
         agent.step()
     assert not any(report.degraded for report in reports)
     return session, reports
-
-
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came to pass"
-        time.sleep(0.03)
-    return result

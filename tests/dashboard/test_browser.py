@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from compactd_ops.private_redis import PrivateRedis
-from tests.dashboard.helpers import TOKEN, converse, eventually, visiting
+from tests.dashboard.helpers import TOKEN, converse, visiting
+from tests.waiting import eventually
 
 MARKUP = "<img src=x onerror=alert(1)>\"'</script>&amp; ../?#"
 

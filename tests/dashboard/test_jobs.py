@@ -7,7 +7,8 @@ from compactd_service.store.job_records import JobRecord
 from compactd_service.store.members import redis_time
 from compactd_service.store.queues import arq_on, enqueue
 from compactd_service.store.sessions import Store
-from tests.dashboard.helpers import converse, eventually
+from tests.dashboard.helpers import converse
+from tests.waiting import eventually
 
 
 def job(session):

@@ -10,7 +10,8 @@ from compactd_service.store import keys, telemetry
 from compactd_service.store.catalog import Selection
 from compactd_service.store.members import Member
 from compactd_workers.batch import runs
-from tests.dashboard.helpers import converse, eventually, visiting
+from tests.dashboard.helpers import converse, visiting
+from tests.waiting import eventually
 
 
 def test_the_overview_adds_up_what_agents_were_told(visitor, client):

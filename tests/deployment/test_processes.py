@@ -17,8 +17,9 @@ from compactd.errors import InvalidSetting
 from compactd_ops.cli.dashboard import port_number
 from compactd_ops.dashboard.server import HOST, PORT
 from compactd_ops.demo.agent import RULE
-from tests.dashboard.helpers import SUMMARY, Visitor, converse, eventually, visiting
+from tests.dashboard.helpers import SUMMARY, Visitor, converse, visiting
 from tests.standin import StandIn
+from tests.waiting import eventually
 
 SERVICE_LINKS = {"COMPACTD_PORT": "tcp://127.0.0.1:1", "COMPACTD_SERVICE_HOST": "127.0.0.1"}
 

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 import anyio
 import pytest
-from redis import RedisError
 from redis.exceptions import NoPermissionError
 
 from compactd import AsyncClient, Client, wire
@@ -17,11 +16,13 @@ from compactd_ops.cli import main
 from compactd_ops.dashboard.guard import Access
 from compactd_ops.dashboard.server import Dashboard
 from compactd_ops.demo.agent import CodingAgent
-from compactd_ops.private_redis import PrivateRedis, free_port, redis_program
+from compactd_ops.private_redis import PrivateRedis, free_port
 from compactd_ops.roles import in_background
 from compactd_service.server.replica import Replica
 from compactd_workers.worker import Worker
-from tests.dashboard.helpers import Visitor, converse, eventually
+from tests.dashboard.helpers import Visitor, converse
+from tests.sentinel import QUICK_TO_REPLICATE, follow, sentinel_for, standby_for
+from tests.waiting import eventually
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operating.md"
 PASSWORD = "p@ss/w#rd:%"
@@ -36,29 +37,6 @@ def as_user(url, name):
     return url.replace("LOGIN", f"{name}:{quote(PASSWORD, safe='')}")
 
 
-def answers(url, question=lambda redis: redis.ping()):
-    with connect(url, socket_timeout=1) as redis:
-        try:
-            return question(redis)
-        except RedisError:
-            return False
-
-
-@contextmanager
-def sentinel_for(master, folder):
-    port, settings = free_port(), folder / "sentinel.conf"
-    settings.write_text(
-        f"port {port}\nbind 127.0.0.1\nrequirepass watch\ndir {folder}\n"
-        f"sentinel monitor main 127.0.0.1 {master.port} 1\nsentinel auth-pass main {master.password}\n"
-    )
-    with subprocess.Popen([redis_program(), settings, "--sentinel"], stdout=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: answers(f"redis://:watch@127.0.0.1:{port}"))
-            yield port
-        finally:
-            process.kill()
-
-
 @contextmanager
 def roles_on(url):
     dashboard = Dashboard(url, Access(), port=0)
@@ -68,27 +46,35 @@ def roles_on(url):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, tls = tmp_path_factory.mktemp("urls"), free_port()
+    folder, tls, secure_sentinel = tmp_path_factory.mktemp("urls"), free_port(), free_port()
     cert, key, socket = folder / "cert.pem", folder / "key.pem", folder / "s"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
     subprocess.run([*request.split(), *names], check=True, capture_output=True, timeout=30)
+    files = [f"tls-cert-file {cert}", f"tls-key-file {key}", f"tls-ca-cert-file {cert}"]
     options = ["--tls-port", str(tls), "--unixsocket", socket]
-    options += ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
+    options += [word for setting in files for word in f"--{setting}".split(" ", 1)]
     with PrivateRedis(folder, options=options) as redis, connect(redis.url) as admin:
         add_users(admin)
-        with sentinel_for(redis, folder) as sentinel:
+        (secure := folder / "secure").mkdir()
+        over_tls = [f"tls-port {secure_sentinel}", "tls-replication yes", *files]
+        with (
+            sentinel_for(redis, folder) as (_, sentinel),
+            sentinel_for(redis, secure, *over_tls, master_port=tls),
+        ):
             certificates = f"ssl_ca_certs={cert}&ssl_certfile={cert}&ssl_keyfile={key}"
             urls = {
                 "tcp": f"redis://LOGIN@127.0.0.1:{redis.port}/1",
                 "tls": f"rediss://LOGIN@127.0.0.1:{tls}/2?{certificates}",
                 "socket": f"unix://LOGIN@{socket}?db=3",
                 "sentinel": f"redis+sentinel://LOGIN@127.0.0.1:{sentinel}/main/4?sentinel_password=watch",
+                "sentinel-tls": f"rediss+sentinel://LOGIN@127.0.0.1:{secure_sentinel}/main/5"
+                f"?sentinel_password=watch&{certificates}",
             }
             yield admin, urls
 
 
-@pytest.mark.parametrize("kind", ["tcp", "tls", "socket", "sentinel"])
+@pytest.mark.parametrize("kind", ["tcp", "tls", "socket", "sentinel", "sentinel-tls"])
 def test_every_role_and_both_clients_connect(server, kind):
     admin, urls = server
     service, agent = as_user(urls[kind], "compactd"), as_user(urls[kind], "agent")
@@ -129,25 +115,18 @@ def test_a_certificate_for_another_name_is_refused(server, capsys):
 
 def test_everything_follows_a_failover(tmp_path):
     with ExitStack() as stack:
-        first = stack.enter_context(PrivateRedis(tmp_path / "a", options=["--repl-diskless-sync-delay", "0"]))
-        following = ["--replicaof", "127.0.0.1", str(first.port), "--masterauth", first.password]
-        second = PrivateRedis(tmp_path / "b", options=[*following, "--requirepass", first.password])
-        second.url = second.url.replace(second.password, first.password)
-        stack.enter_context(second)
-        eventually(lambda: answers(second.url, lambda redis: redis.info()["master_link_status"] == "up"))
-        port = stack.enter_context(sentinel_for(first, tmp_path))
+        first = stack.enter_context(PrivateRedis(tmp_path / "a", options=QUICK_TO_REPLICATE))
+        second = stack.enter_context(standby_for(first, tmp_path / "b"))
+        follow(second, first)
+        sentinel, port = stack.enter_context(sentinel_for(first, tmp_path))
         url = f"redis+sentinel://:{first.password}@127.0.0.1:{port}/main?sentinel_password=watch"
         visitor, client = stack.enter_context(roles_on(url)), stack.enter_context(Client(url))
         converse(client, "before", 2)
-        eventually(lambda: answers(second.url, lambda redis: redis.exists("compactd:session:default:before")))
+        with connect(second.url) as standby:
+            eventually(lambda: standby.exists("compactd:session:default:before"))
 
-        watcher = f"redis://:watch@127.0.0.1:{port}"
-        eventually(
-            lambda: answers(watcher, lambda redis: redis.execute_command("SENTINEL", "FAILOVER", "main"))
-        )
-        eventually(
-            lambda: answers(watcher, lambda redis: redis.sentinel_master("main")["port"] == second.port)
-        )
+        eventually(lambda: sentinel.execute_command("SENTINEL", "FAILOVER", "main"))
+        eventually(lambda: sentinel.sentinel_master("main")["port"] == second.port)
         first.stop()
 
         eventually(lambda: not client.session("probe").prepare(CodingAgent().request()).report.degraded)

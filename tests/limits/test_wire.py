@@ -14,7 +14,7 @@ from compactd_service.server.replica import Replica
 from compactd_service.store import keys
 from compactd_service.store.telemetry import TOTALS
 from compactd_workers.host import Host
-from tests.chaos.stack import until
+from tests.waiting import eventually
 
 HELLO = {"model": "claude-opus-5-6", "messages": [{"role": "user", "content": "Hello"}]}
 CALL = wire.Call("anthropic", "claude-opus-5-6")
@@ -83,7 +83,7 @@ def test_a_repeated_request_is_answered_alike_and_stored_once(redis):
     first, second = send(redis, fields), send(redis, fields)
     assert (first.view, first.items, first.report) == (second.view, second.items, second.report)
     assert redis.hget(keys.SESSION_PREFIX + "default:wire", "count") == b"1"
-    assert until(lambda: redis.hget(TOTALS, "calls"), "the replica's counts") == b"1"
+    assert eventually(lambda: redis.hget(TOTALS, "calls"), "the replica's counts") == b"1"
 
 
 def test_a_request_past_its_deadline_stores_nothing(redis):

@@ -17,7 +17,6 @@ from tests.standin import billing, replies, rules
 from tests.standin.records import Call, Failure, Reply, Usage
 from tests.standin.rules import Rejected
 
-CHECKS = {"anthropic": rules.check_anthropic, "chat": rules.check_chat, "responses": rules.check_responses}
 FORMATS = {"/v1/chat/completions": "chat", "/v1/responses": "responses"}
 BEDROCK = re.compile(r"/model/(?P<model>.+)/invoke(?P<stream>-with-response-stream)?")
 VERTEX = re.compile(r"/v1/projects/.+/models/(?P<model>.+):(rawPredict|(?P<stream>streamRawPredict))")
@@ -88,7 +87,7 @@ class StandIn:
         if size > self.max_bytes:
             raise Rejected("Request exceeds the maximum size", 413, "request_too_large")
         _check_parameters(call)
-        CHECKS[call.format](call.body)
+        rules.CHECKS[call.format](call.body)
         prompt = billing.positions(call.format, call.body)
         call.tokens = prompt[-1].tokens
         if call.tokens > self.window:

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from compactd_ops.roles import in_background
 from compactd_workers.worker import Worker
 from tests.stored.samples import HAIKU, SUMMARY
+from tests.waiting import eventually
 
 ORDER = ["--summarizer", HAIKU]
 
@@ -26,18 +26,11 @@ def process(*arguments):
             started.kill()
 
 
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def recompact_past_a_killed_worker(recompact, redis, redis_url, arguments, trouble):
     """`trouble` gets the function that kills the first worker, to call at the worst moment."""
     with process("worker") as first, ThreadPoolExecutor() as threads:
         trouble(lambda: (first.kill(), first.wait()))
-        until(lambda: redis.hlen("compactd:members"))
+        eventually(lambda: redis.hlen("compactd:members"))
         running = threads.submit(recompact, *arguments)
         first.wait(30)
         redis.delete(*redis.keys("arq:in-progress:*"))  # as the lease would, in time
@@ -50,7 +43,7 @@ def test_ctrl_c_pauses_and_the_same_command_resumes(recompact, stock, provider, 
     interrupted = threading.Event()
     provider.script = lambda call: (interrupted.wait(30), SUMMARY)[1]
     with process("recompact", "--ceiling", "8000", *ORDER) as command:
-        until(lambda: provider.calls)
+        eventually(lambda: provider.calls)
         assert "both would pay" in recompact(*ORDER, "--prefix", "agent")[2]
         command.send_signal(signal.SIGINT)
         assert (command.wait(30), command.stderr.read()) == (

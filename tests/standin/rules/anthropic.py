@@ -1,55 +1,12 @@
-"""The providers' structural rules, as pure functions over plain JSON. They share no code with compactd.
-
-Each check raises `Rejected` with the provider's status, and with its wording where that is on record.
-"""
+"""The rules of Anthropic Messages."""
 
 import re
 
-import msgspec
-import xxhash
+from tests.standin.rules.common import Rejected, blocks, nested
+from tests.standin.rules.thinking import THINKING, check_thinking
 
-THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
-UNBOUND_MODELS = re.compile(r"claude-(3|\w+-4|(opus|sonnet|fable|mythos)-5(?!-\d(?!\d)))")
 PREFILL_MODELS = re.compile(r"claude-(3|\w+-4(?!-[6-9](?!\d)))")
-RESPONSES_CALLS = (
-    "function_call",
-    "custom_tool_call",
-    "computer_call",
-    "local_shell_call",
-    "shell_call",
-    "apply_patch_call",
-)
-
-
-class Rejected(Exception):
-    def __init__(self, message, status=400, type="invalid_request_error", code=None):
-        super().__init__(message)
-        self.message, self.status, self.type, self.code = message, status, type, code
-
-
-def blocks(content):
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
-
-
-def canonical(block):
-    """A block's bytes, less what is no edit: cache marks, nulls, key order, a string for one text block."""
-    return msgspec.json.encode(_essence(block), order="sorted")
-
-
-def _essence(block):
-    kept = {key: value for key, value in block.items() if key != "cache_control" and value is not None}
-    if kept.get("type") == "tool_result":
-        kept["content"] = [_essence(inner) for inner in blocks(kept.get("content"))]
-    return kept
-
-
-def nested(block):
-    """The block, and the blocks inside it if it is a tool result."""
-    return [block, *blocks(block.get("content"))] if block["type"] == "tool_result" else [block]
-
-
-# Anthropic
 
 
 def check_anthropic(request, *, signatures=True):
@@ -63,7 +20,7 @@ def check_anthropic(request, *, signatures=True):
     _check_citations(turns)
     _check_tool_references(request, turns)
     if signatures:
-        _check_thinking(request)
+        check_thinking(request)
 
 
 def _turns(request):
@@ -271,163 +228,3 @@ def _check_tool_references(request, turns):
         name = tool.get("tool_name", tool.get("name"))
         if tool.get("type") == "tool_reference" and name not in defined:
             raise Rejected(f"Tool reference '{name}' not found in tools", code="tool_reference_unresolved")
-
-
-# Thinking
-
-
-def sign_thinking(request, part=0, of=1):
-    """The signature of a thinking block that answers `request`: number `part` among `of` adjacent ones."""
-    prefix, predecessor = _preamble(request), "first"
-    for message in request["messages"]:
-        for block in blocks(message.get("content")):
-            if block["type"] in THINKING:
-                predecessor = _link(_signature(block))
-            else:
-                prefix.update(message["role"].encode() + canonical(block))
-    return f"standin.{prefix.hexdigest()}.{predecessor}.{part}.{of}"
-
-
-def _signature(block):
-    return block.get("signature", block.get("data")) or ""
-
-
-def _link(signature):
-    """The same for all the blocks of one reply."""
-    return xxhash.xxh3_64_hexdigest(signature.rsplit(".", 2)[0].encode())
-
-
-def _preamble(request):
-    tools = sorted(canonical(tool) for tool in request.get("tools") or [] if not tool.get("defer_loading"))
-    return xxhash.xxh3_64(b"".join([*tools, *map(canonical, blocks(request.get("system")))]))
-
-
-def _check_thinking(request):
-    thinking = request.get("thinking") or {}
-    drops = (thinking.get("block_binding") or {}).get("prefix_mismatch_behavior") == "drop_block"
-    if drops and thinking.get("type") in ("disabled", "between_tools"):
-        raise Rejected(f"thinking.block_binding cannot be used with `{thinking['type']}` thinking")
-    bound = not drops and not UNBOUND_MODELS.search(request.get("model", ""))
-    prefix, last, role, starts = _preamble(request), None, None, set()
-    for index, message in enumerate(request["messages"]):
-        if message["role"] != role:
-            role, starts = message["role"], set()
-        content = blocks(message.get("content"))
-        signatures = {_signature(block) for block in content if block["type"] in THINKING}
-        for position, block in enumerate(content):
-            starts.add(prefix.hexdigest())
-            if block["type"] not in THINKING:
-                prefix.update(role.encode() + canonical(block))
-                continue
-            invalid = f"messages.{index}.content.{position}: Invalid `signature` in `thinking` block."
-            signed = re.fullmatch(r"(standin\.(\w+)\.(\w+))\.\d+\.(\d+)", _signature(block))
-            if not signed:
-                raise Rejected(invalid)
-            reply, signed_prefix, predecessor, parts = signed.groups()
-            if any(f"{reply}.{part}.{parts}" not in signatures for part in range(int(parts))):
-                raise Rejected(
-                    f"messages.{index}.content.{position}: `thinking` or `redacted_thinking` blocks in the "
-                    "latest assistant message cannot be modified."
-                )
-            link = _link(signed.string)
-            if bound and (signed_prefix not in starts or last not in (None, predecessor, link)):
-                raise Rejected(f"{invalid} The block is bound to a different conversation.")
-            last = link
-
-
-# OpenAI
-
-
-def check_chat(request):
-    if not request.get("messages"):
-        raise Rejected("Invalid 'messages': empty array.", code="empty_array")
-    awaited = set()
-    for index, message in enumerate(request["messages"]):
-        role, where = message.get("role"), f"messages[{index}]"
-        if role not in ("developer", "system", "user", "assistant", "tool", "function"):
-            raise Rejected(f"Invalid value for '{where}.role': '{role}'.", code="invalid_value")
-        for field in ("content", "tool_calls"):
-            if message.get(field) == []:
-                raise Rejected(f"Invalid '{where}.{field}': empty array.", code="empty_array")
-        calls = [call["id"] for call in message.get("tool_calls") or []]
-        says_more = calls or any(message.get(field) for field in ("function_call", "refusal", "audio"))
-        if message.get("content") is None and not says_more and role != "function":
-            raise Rejected(f"Invalid value for '{where}.content': expected a string, got null.")
-        if role == "tool":
-            if message.get("tool_call_id") not in awaited:
-                raise Rejected(
-                    "Invalid parameter: messages with role 'tool' must be a response to a preceeding "
-                    "message with 'tool_calls'."
-                )
-            if any(part["type"] != "text" for part in blocks(message["content"])):
-                raise Rejected(f"Invalid '{where}'. Only text is allowed for messages with role 'tool'.")
-            awaited.remove(message["tool_call_id"])
-            continue
-        if awaited:
-            break
-        awaited = set(calls)
-        if len(awaited) < len(calls):
-            raise Rejected(f"Invalid parameter: Duplicate value for 'tool_call_id' in {where}.")
-    if awaited:
-        raise Rejected(
-            "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
-            "'tool_call_id'. The following tool_call_ids did not have response messages: "
-            + ", ".join(sorted(awaited))
-        )
-
-
-def check_responses(request):
-    """A reasoning item `rs_X` is tied to the item that followed it if that one's id ends in `_rs_X`."""
-    items = request.get("input")
-    if not items:
-        raise Rejected("One of 'input' or 'previous_response_id' must be provided.")
-    if isinstance(items, str):
-        return
-    ids, calls, awaited = set(), set(), set()
-    for index, item in enumerate(items):
-        kind = item.get("type", "message")
-        if item.get("id") in ids:
-            raise Rejected(f"Duplicate item found with id {item['id']}. Remove duplicate items.")
-        if item.get("id"):
-            ids.add(item["id"])
-        if kind in RESPONSES_CALLS:
-            calls.add(item["call_id"])
-            awaited.add(item["call_id"])
-        elif kind.removesuffix("_output") in RESPONSES_CALLS:
-            if item.get("call_id") not in calls:
-                raise Rejected(
-                    f"No tool call found for function call output with call_id {item.get('call_id')}."
-                )
-            awaited.discard(item["call_id"])
-        elif kind == "message" and "role" in item:
-            _check_parts(item, index)
-        _check_reasoning(items, index)
-    if awaited:
-        raise Rejected(f"No tool output found for function call {min(awaited)}.")
-
-
-def _check_parts(message, index):
-    wrong = ("text", "input_text" if message["role"] == "assistant" else "output_text")
-    for part in message["content"] if isinstance(message["content"], list) else []:
-        if part["type"] in wrong:
-            raise Rejected(f"Invalid value: '{part['type']}' in 'input[{index}]'.", code="invalid_value")
-
-
-def _check_reasoning(items, index):
-    item = items[index]
-    item_id, kind = item.get("id") or "", item.get("type", "message")
-    if kind == "reasoning":
-        if item.get("summary") is None:
-            raise Rejected(f"Missing required parameter: 'input[{index}].summary'.")
-        following = items[index + 1] if index + 1 < len(items) else {"role": "user"}
-        is_output = following.get("type", "").endswith("_output")
-        if following.get("role", "assistant") != "assistant" or is_output:
-            raise Rejected(
-                f"Item '{item_id}' of type 'reasoning' was provided without its required following item."
-            )
-    tied = re.search(r"_(rs_\w+)$", item_id)
-    if tied and (not index or items[index - 1].get("id") != tied[1]):
-        raise Rejected(
-            f"Item '{item_id}' of type '{kind}' was provided without its required 'reasoning' item: "
-            f"'{tied[1]}'."
-        )
