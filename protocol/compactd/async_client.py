@@ -7,35 +7,26 @@ from anyio import to_thread
 
 from compactd import wire
 from compactd._asking import Flow
-from compactd._flows import Flows, Outcome
-from compactd._hosts import Hosts, OnReport, Summarizer
-from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
+from compactd._bases import SUMMARY_TIMEOUT_SECONDS, BaseClient, BasePrepared, BaseSession
+from compactd._flows import Outcome
 from compactd.errors import Unavailable
 from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
 
 if TYPE_CHECKING:
+    from compactd._remote import AsyncRemote
     from compactd.recall_tool import AsyncRecallTool
 
 T = TypeVar("T")
 
 
-class AsyncClient:
+class AsyncClient(BaseClient["AsyncRemote"]):
     """`Client` for asyncio. Use it from one event loop at a time."""
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        summarizer: Summarizer | None = None,
-        on_report: OnReport | None = None,
-    ) -> None:
-        self._hosts = Hosts(url, summarizer, on_report)
-        self._remote = None
-        if self._hosts.url is not None:
-            from compactd._remote import AsyncRemote
+    def _connect(self, url: str) -> "AsyncRemote":
+        from compactd._remote import AsyncRemote
 
-            self._remote = AsyncRemote(self._hosts.url)
+        return AsyncRemote(url)
 
     def session(
         self, id: str, policy: Policy | None = None, *, namespace: str = wire.DEFAULT_NAMESPACE
@@ -75,11 +66,10 @@ class AsyncClient:
         return reply or await to_thread.run_sync(lambda: self._hosts.local().call(request))
 
 
-class AsyncSession:
+class AsyncSession(BaseSession):
     def __init__(self, client: AsyncClient, id: str, policy: Policy | None, namespace: str) -> None:
+        super().__init__(client, id, policy, namespace)
         self._run = client._run
-        self._flows = Flows(client._hosts, namespace, id, policy)
-        self.id, self.namespace, self.policy = id, namespace, self._flows.policy
 
     async def prepare(
         self, request: Mapping[str, Any], *, now: float | None = None, format: FormatName | None = None

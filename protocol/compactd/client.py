@@ -5,40 +5,26 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from compactd import wire
 from compactd._asking import Flow
-from compactd._flows import Flows, Outcome
-from compactd._hosts import Hosts, OnReport, Summarizer
-from compactd._prepared import SUMMARY_TIMEOUT_SECONDS, BasePrepared
+from compactd._bases import SUMMARY_TIMEOUT_SECONDS, BaseClient, BasePrepared, BaseSession
+from compactd._flows import Outcome
 from compactd.errors import Unavailable
 from compactd.policy import FormatName, Policy
 from compactd.report import Hit, Report
 
 if TYPE_CHECKING:
+    from compactd._remote import Remote
     from compactd.recall_tool import RecallTool
 
 T = TypeVar("T")
 
 
-class Client:
-    """One for the whole program. It is safe to share between threads and to carry across a fork.
+class Client(BaseClient["Remote"]):
+    """One for the whole program. It is safe to share between threads and to carry across a fork."""
 
-    With no `url` it uses COMPACTD_URL, or else does all the work in this process. Only then does it take
-    a `summarizer`: "anthropic:MODEL", "openai:MODEL", or a callable from a prompt to its summary.
-    `on_report` is called with the report of every call.
-    """
+    def _connect(self, url: str) -> "Remote":
+        from compactd._remote import Remote  # redis is most of the time that an import would take
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        summarizer: Summarizer | None = None,
-        on_report: OnReport | None = None,
-    ) -> None:
-        self._hosts = Hosts(url, summarizer, on_report)
-        self._remote = None
-        if self._hosts.url is not None:
-            from compactd._remote import Remote  # redis is most of the time that an import would take
-
-            self._remote = Remote(self._hosts.url)
+        return Remote(url)
 
     def session(
         self, id: str, policy: Policy | None = None, *, namespace: str = wire.DEFAULT_NAMESPACE
@@ -74,13 +60,12 @@ class Client:
             return result
 
 
-class Session:
+class Session(BaseSession):
     """One conversation."""
 
     def __init__(self, client: Client, id: str, policy: Policy | None, namespace: str) -> None:
+        super().__init__(client, id, policy, namespace)
         self._run = client._run
-        self._flows = Flows(client._hosts, namespace, id, policy)
-        self.id, self.namespace, self.policy = id, namespace, self._flows.policy
 
     def prepare(
         self, request: Mapping[str, Any], *, now: float | None = None, format: FormatName | None = None
