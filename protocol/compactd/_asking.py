@@ -48,17 +48,24 @@ def adopting(
     request: wire.Request, base: Snapshot, deadline: float | None, meanwhile: Meanwhile = None
 ) -> Flow[wire.Reply]:
     """The one path for a lost reply, a Redis that lost data, and the start and the end of an outage."""
-    request, deadline = yield from _sent_ahead(request, deadline)
+    if deadline and _cost(request.command, base) > _PART_BYTES:
+        request = yield from _sent_ahead(replace(request, large=True), deadline)
     reply = yield from _asked(request, deadline, meanwhile)
     while isinstance(reply, wire.Lacking):
         if reply.deleted and not (_resends(request.command, base) and (meanwhile is None or meanwhile())):
             raise DeletedElsewhere
         adoption = replace(request, id=new_id(), command=base.adoption(reply.known))
-        adoption, deadline = yield from _sent_ahead(adoption, deadline)
-        reply = yield from _asked(adoption, deadline)
+        reply = yield from _asked((yield from _sent_ahead(adoption, deadline)), deadline)
         if isinstance(reply, wire.Done):
             reply = yield from _asked(replace(request, id=new_id()), deadline)
     return reply
+
+
+def _cost(command: wire.Command, base: Snapshot) -> int:
+    """Of taking in the whole history, in bytes."""
+    added = command.added if isinstance(command, wire.Prepare) else ()
+    messages = len(base.history.messages) + len(added)
+    return base.history.ends[-1] + sum(map(len, added)) + messages * _MESSAGE_COST_BYTES
 
 
 def _resends(command: wire.Command, base: Snapshot) -> bool:
@@ -68,39 +75,36 @@ def _resends(command: wire.Command, base: Snapshot) -> bool:
 
 
 def _asked(request: wire.Request, deadline: float | None, meanwhile: Meanwhile = None) -> Flow[wire.Reply]:
+    if request.large:  # each answer shows that the service is there
+        deadline = time.monotonic() + PATIENCE_SECONDS
     reply = yield Ask(request, deadline, meanwhile)
     if deadline and isinstance(reply, wire.Failure) and reply.error in ("Unavailable", "UnsupportedVersion"):
         raise Unavailable(reply.message)
     return reply
 
 
-def _sent_ahead(request: wire.Request, deadline: float | None) -> Flow[tuple[wire.Request, float | None]]:
-    """Deposits all but the last part of a very long history, and returns the request that is left.
+def _sent_ahead(request: wire.Request, deadline: float | None) -> Flow[wire.Request]:
+    """Deposits all but the last part of a large request, and returns the request that is left.
 
-    In one piece it could never be taken in on time. Each answer shows that the service is there.
+    In one piece it would hold up Redis and a replica for everyone else.
     """
     command = request.command
-    if deadline is None or not isinstance(command, wire.Prepare | wire.Adopt):
-        return request, deadline
+    if not (request.large and isinstance(command, wire.Prepare | wire.Adopt)):
+        return request
     first, messages = (
         (command.keep, command.added) if isinstance(command, wire.Prepare) else (0, command.lacking)
     )
     *ahead, last = _parts(messages)
-    if not ahead:
-        return request, deadline
     keys: list[bytes] = []
     for part in ahead:
         deposit = wire.Deposit(part, first + len(keys), command.call)
-        reply = yield from _asked(
-            wire.Request(new_id(), request.namespace, request.session, deposit), deadline
-        )
-        reply = checked(reply)
+        envelope = wire.Request(new_id(), request.namespace, request.session, deposit, large=True)
+        reply = checked((yield from _asked(envelope, deadline)))
         assert isinstance(reply, wire.Deposited)
         keys += reply.keys
-        deadline = time.monotonic() + PATIENCE_SECONDS
     if isinstance(command, wire.Prepare):
-        return replace(request, command=replace(command, added=last, deposited=keys)), deadline
-    return replace(request, command=replace(command, lacking=last)), deadline
+        return replace(request, command=replace(command, added=last, deposited=keys))
+    return replace(request, command=replace(command, lacking=last))
 
 
 def _parts(messages: list[bytes]) -> Iterator[list[bytes]]:

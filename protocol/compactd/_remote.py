@@ -14,7 +14,7 @@ from msgspec import DecodeError
 from redis import RedisError
 
 from compactd import wire
-from compactd._asking import Meanwhile
+from compactd._asking import PATIENCE_SECONDS, Meanwhile
 from compactd.connection import connect, connect_async, displayed
 from compactd.errors import Unavailable
 from compactd.limits import QUEUED_REQUESTS
@@ -23,34 +23,44 @@ from compactd.limits import QUEUED_REQUESTS
 _ATTEMPTS = 2
 _BLOCK_SECONDS = 0.75
 _ATTEMPT_SECONDS = 0.9
-pack_command: Any = hiredis.pack_command  # its stub allows a tuple of one only
+_LARGE_REQUEST_SECONDS = 60
 _STALL_SECONDS, _AFTER_A_STALL_SECONDS = 0.1, 0.5
 _TROUBLE = (RedisError, OSError, DecodeError)
+
+pack_command: Any = hiredis.pack_command  # its stub allows a tuple of one only
 
 
 class _Exchange:
     """The commands of one request's attempts, and the reading of their results."""
 
     def __init__(self, url: str, request: wire.Request, deadline: float) -> None:
-        self._url, self._id, self._deadline = url, request.id, deadline
-        self._body = wire.encode(request)
+        self._url, self._request, self._deadline = url, request, deadline
         self._problem = "no replica answered"
+        self._is_worked_on = False
         self.unread: list[bytes] = []
 
     def attempts(self) -> Iterator[list[bytes]]:
+        id, body, started = self._request.id, wire.encode(self._request), time.monotonic()
+        wait = pack_command(("BLPOP", wire.REPLY_PREFIX + id, _BLOCK_SECONDS))
         for _ in range(_ATTEMPTS):
             left = self._deadline - time.monotonic()
             if left < _ATTEMPT_SECONDS:
                 return
-            fields = ("v", wire.VERSION, "id", self._id, "ms", int(left * 1000), "m", self._body)
-            add = pack_command(("XADD", wire.STREAM, "MAXLEN", "~", QUEUED_REQUESTS, "*", *fields))
-            yield [add + pack_command(("BLPOP", wire.REPLY_PREFIX + self._id, _BLOCK_SECONDS))]
+            ms = int(1000 * (_LARGE_REQUEST_SECONDS if self._request.large else left))
+            fields = ("v", wire.VERSION, "id", id, "ms", ms, "m", body)
+            yield [pack_command(("XADD", wire.STREAM, "MAXLEN", "~", QUEUED_REQUESTS, "*", *fields)), wait]
+            while self._is_worked_on and time.monotonic() < started + _LARGE_REQUEST_SECONDS:
+                self._is_worked_on, self._deadline = False, time.monotonic() + PATIENCE_SECONDS
+                yield [wait]
 
-    def read(self, entry: bytes, popped: Any) -> wire.Reply | None:
+    def read(self, results: list[Any]) -> wire.Reply | None:
+        *entries, popped = results
         if popped is None:
-            self.unread.append(entry)
+            self.unread += entries
             return None
-        return wire.decode_reply(popped[1])
+        reply = wire.decode_reply(popped[1])
+        self._is_worked_on = isinstance(reply, wire.Working)
+        return None if self._is_worked_on else reply
 
     def failed(self, error: Exception) -> None:
         self._problem = f"{type(error).__name__}: {error!s:.200}"
@@ -70,7 +80,7 @@ class Remote:
         exchange = _Exchange(self._url, request, deadline)
         for commands in exchange.attempts():
             try:
-                if (reply := exchange.read(*self._attempt(commands, meanwhile))) is not None:
+                if (reply := exchange.read(self._attempt(commands, meanwhile))) is not None:
                     return reply
             except _TROUBLE as error:
                 exchange.failed(error)
@@ -79,13 +89,13 @@ class Remote:
                 self._redis.xdel(wire.STREAM, *exchange.unread)
         raise exchange.outage()
 
-    def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> tuple[bytes, Any]:
+    def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> list[Any]:
         connection = self._pool.get_connection()
         try:
-            connection.send_packed_command(commands)
+            connection.send_packed_command([b"".join(commands)])
             if meanwhile:
                 meanwhile()
-            return connection.read_response(), connection.read_response()
+            return [connection.read_response() for _ in commands]
         except BaseException:
             connection.disconnect()  # or its next user would read this call's reply
             raise
@@ -136,7 +146,7 @@ class AsyncRemote:
                         results = await self._attempt(commands, meanwhile)
                     finally:
                         watch.cancel()
-                if (reply := exchange.read(*results)) is not None:
+                if (reply := exchange.read(results)) is not None:
                     return reply
             except _TROUBLE as error:
                 exchange.failed(error)
@@ -147,14 +157,14 @@ class AsyncRemote:
                 )
         raise exchange.outage()
 
-    async def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> tuple[bytes, Any]:
+    async def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> list[Any]:
         connection = self._idle.pop() if self._idle else await self._pool.get_connection()
         try:
-            await connection.send_packed_command(commands)
+            await connection.send_packed_command([b"".join(commands)])
             if meanwhile:
                 await asyncio.sleep(0)  # uvloop writes at the end of its turn
                 meanwhile()
-            return await connection.read_response(), await connection.read_response()
+            return [await connection.read_response() for _ in commands]
         except BaseException as error:
             # Or its next user would read this call's reply. If Redis closed it, it closed the others too.
             for broken in [connection, *(self._idle if isinstance(error, _TROUBLE) else ())]:

@@ -143,6 +143,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     now: float | None = None
     served_at: float = 0.0
     """When the service last answered for the base's branch, by its own clock."""
+    large: bool = False
+    """The history is so long that the client waits for as long as it hears `Working`."""
     hurried: bool = False
     """Set by a replica that is behind with its rewrites: make none that can wait."""
 
@@ -194,6 +196,10 @@ class Pending(Answer, frozen=True):
     jobs: int
 
 
+class Working(Answer, frozen=True):
+    """Sent every so often ahead of the real reply to a large request."""
+
+
 class Messages(Answer, frozen=True):
     json: list[bytes]
 
@@ -225,7 +231,7 @@ class Failure(Answer, frozen=True):
         return kind(self.message)
 
 
-Reply = Patch | Lacking | StoredView | Deposited | Pending | Messages | Text | Hits | Done | Failure
+Reply = Patch | Lacking | StoredView | Deposited | Pending | Working | Messages | Text | Hits | Done | Failure
 
 encode = msgpack.Encoder().encode
 decode_request = msgpack.Decoder(Request).decode

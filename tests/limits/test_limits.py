@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
 from compactd import Client, InvalidRequest, LimitExceeded, Policy, limits
 from compactd.wire import IN_PROCESS
+from compactd_service.server import handler
 from tests.conversations import FORMATS, Conversation, text_in
 
 UNDER_A_CAP = """
@@ -100,6 +102,19 @@ def test_a_history_too_long_for_one_request_reaches_the_service_in_parts(stack_u
         for host in (client, local):
             with pytest.raises(InvalidRequest, match=r"messages\[20\].role"):
                 host.session("refused in parts").prepare(talk.request())
+
+
+@pytest.mark.parametrize("is_large", [True, False])
+def test_only_a_large_request_is_waited_for_while_a_replica_works_on_it(stack_url, monkeypatch, is_large):
+    run = handler.run
+    monkeypatch.setattr(handler, "run", lambda *arguments: time.sleep(2.2) or run(*arguments))
+    monkeypatch.setattr("compactd._asking._PART_BYTES", 100_000)
+    talk = Conversation(thinking=False).say("Begin.").work(10)
+    with Client(stack_url) as client:
+        session = client.session(f"slow {is_large}", Policy(ceiling=8_000))
+        talk.call(session)
+        talk.use("shell", {"command": "make"}, "ok\n" * (30_000 if is_large else 10_000))
+        assert talk.call(session).report.degraded != is_large
 
 
 def test_an_edit_far_back_in_a_long_history_is_noticed(stack_url):

@@ -31,6 +31,7 @@ _BATCH = 32
 _MOST_IN_HAND = 512
 _BLOCK_MS = 500
 _REPLY_SECONDS = 10
+_REASSURE_SECONDS = 0.3
 _STALE_SECONDS = 30  # entries that a killed replica had read, or that nobody did
 _VOCABULARY_WAIT_SECONDS = 5
 
@@ -124,9 +125,7 @@ class Replica:
             else:
                 if isinstance(request.command, wire.Recover | wire.Compact):
                     self._handler.has_model = await members.has_model(self._redis, self._now())
-                reply, unsent = await self._handler.answer(
-                    Received(request, entry, sent_ms / 1000, deadline_ms)
-                )
+                reply, unsent = await self._handled(Received(request, entry, sent_ms / 1000, deadline_ms))
         except CompactdError as error:
             reply = wire.Failure.of(error)
         except RedisError as error:
@@ -135,14 +134,26 @@ class Replica:
             log.error("request_failed", error=type(error).__name__, where=where_raised(error))
             reply = wire.Failure("Unavailable", f"the service failed with {type(error).__name__}")
         if unsent:
-            pipeline: Any = self._redis.pipeline(transaction=False).xdel(wire.STREAM, entry)
-            if request_id := fields.get(b"id", b"")[:64]:
-                reply_key = wire.REPLY_PREFIX.encode() + request_id
-                pipeline.rpush(reply_key, wire.encode(reply)).expire(reply_key, _REPLY_SECONDS)
-            await pipeline.execute()
+            await self._send(reply, fields.get(b"id", b"")[:64], entry)
         is_repeat = unsent and isinstance(reply, wire.Patch)  # a new view goes out with its commit
         if request and not is_repeat:
             self._telemetry.served(request, reply, max(self._now() - sent_ms / 1000, 0.0))
+
+    async def _handled(self, received: Received) -> tuple[wire.Reply, bool]:
+        if not received.request.large:
+            return await self._handler.answer(received)
+        answering = asyncio.create_task(self._handler.answer(received))
+        while not (await asyncio.wait([answering], timeout=_REASSURE_SECONDS))[0]:
+            with suppress(*REDIS_TROUBLE):
+                await self._send(wire.Working(), received.request.id.encode(), received.stream_entry)
+        return answering.result()
+
+    async def _send(self, reply: wire.Reply, request_id: bytes, entry: bytes) -> None:
+        pipeline: Any = self._redis.pipeline(transaction=False).xdel(wire.STREAM, entry)
+        if request_id:
+            reply_key = wire.REPLY_PREFIX.encode() + request_id
+            pipeline.rpush(reply_key, wire.encode(reply)).expire(reply_key, _REPLY_SECONDS)
+        await pipeline.execute()
 
     async def _listen(self) -> None:
         async with self._redis.pubsub(ignore_subscribe_messages=True) as channel:
