@@ -10,7 +10,8 @@ from msgspec import Struct
 class Rejection(Struct, frozen=True, omit_defaults=True):
     """A provider's refusal that a different view can mend."""
 
-    cause: Literal["tokens", "bytes", "thinking"]
+    cause: Literal["tokens", "quota", "bytes", "thinking"]
+    """For "quota", `size` is the provider's guess for the request, and `window` a whole minute's tokens."""
     size: int | None = None
     """The prompt's tokens, where the error states them exactly."""
     window: int | None = None
@@ -37,6 +38,8 @@ _NOT_MENDABLE = (
     "cannot be greater than max_model_len",
     "string_above_max_length",
 )
+# Without "Used": no wait would help a request that is larger than the whole quota.
+_OVER_QUOTA = re.compile(r"\(i?tpm\): limit (\d{1,12}), requested (\d{1,12})")
 _THINKING = "bound to a different conversation"
 _TOKENS = (
     "prompt is too long",
@@ -103,6 +106,8 @@ def classify(error: object) -> Rejection | None:
     `error` is an exception, its text, a decoded error body, a stream's event or a response.
     """
     text = "\n".join(_statements(error, _MAX_DEPTH)).lower()
+    if (quota := _OVER_QUOTA.search(text)) and int(quota[2]) > int(quota[1]):
+        return Rejection("quota", int(quota[2]), int(quota[1]))
     if any(sign in text for sign in _NOT_MENDABLE):
         return None
     if _THINKING in text:

@@ -128,6 +128,16 @@ def test_a_rate_limit_that_mentions_tokens_compacts_nothing(session, talk):
     assert prepared.recover("Error code: 401 - Input is too long for requested model").report.rewritten
 
 
+def test_a_request_larger_than_a_whole_minutes_quota_shrinks_and_stays_within_it(open_session, talk):
+    session, error = open_session(), "Request too large on tokens per min (TPM): Limit {}, Requested {}."
+    refused = talk.work(30).call(session)
+    asked = talk.tokens(refused.request) + 500
+    with pytest.raises(NotOverflow, match="allowance of 500 tokens alone"):
+        refused.recover(error.format(400, asked))
+    talk.accept(refused.recover(error.format(6_000, asked)))
+    assert all(talk.tokens(talk.step().call(session).request) + 500 < 6_000 < asked for _ in range(20))
+
+
 @pytest.mark.parametrize("system", [1, 3_000])
 def test_a_document_that_costs_far_more_than_it_seems_is_what_recover_removes(open_session, system):
     talk = Conversation(system=lines("policy", system)).say("Read the manual.")

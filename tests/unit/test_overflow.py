@@ -50,7 +50,10 @@ MESSAGES = {
     f"{INVALID_SIGNATURE} The block is bound to a different conversation.": Rejection("thinking"),
     INVALID_SIGNATURE: None,
     "`thinking` blocks in the latest assistant message cannot be modified": None,
-    "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.": None,
+    "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.": Rejection(
+        "quota", 45000, 30000
+    ),
+    "Rate limit reached on tokens per minute (TPM): Limit 8000, Used 7900, Requested 900.": None,
     "ThrottlingException: Too many tokens, please wait before trying again.": None,
     "max_tokens=9000 cannot be greater than max_model_len=8192": None,
     "Your credit balance is too low to access the API.": None,

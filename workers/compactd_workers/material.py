@@ -1,6 +1,6 @@
 """Reads from a session what one job needs: the text to summarize, and the digest to fall back on."""
 
-import itertools
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct, json
@@ -12,7 +12,7 @@ from compactd_service.engine.desk import Desk, Fetch
 from compactd_service.engine.digest import digest
 from compactd_service.engine.narrative import digest_budget
 from compactd_service.engine.reading import events_in, transcript
-from compactd_service.engine.records import Abandoned, AnyRecord, Staged
+from compactd_service.engine.records import Abandoned, AnyRecord, Entry, Staged, Step
 from compactd_service.engine.segments import Summaries, content_hash
 from compactd_service.engine.session import Session
 from compactd_service.formats.parts import Role
@@ -51,8 +51,8 @@ def read_material(span: Span, for_model: bool, now: float, session: Session, fet
     """None if the session no longer holds the span."""
     if (index := session.by_hash.get(span.view)) is None:
         return None
-    memo, state = session.steps[index].memo, session.state(index)
-    desk, history = Desk(session, fetch, memo.call), state.history
+    step, state = session.steps[index], session.state(index)
+    desk, history = Desk(session, fetch, step.memo.call), state.history
     keys = history[span.start : span.stop]
     size = sum(desk.facts(key).size.text for key in keys)
     fields: dict[str, Any] = {}
@@ -61,20 +61,27 @@ def read_material(span: Span, for_model: bool, now: float, session: Session, fet
     if for_model:
         fields["focus"] = desk.body(span.focus).decode() if span.focus else ""
         fields["pieces"] = _pieces(desk, history, span, bool(span.focus))
-    # A view that overflowed cannot be sent again, and one that already left rounds out is not the originals.
-    is_whole_history = (
-        not memo.collapsed and not session.steps[index].report.size > session.steps[index].report.ceiling
-    )
-    if for_model and span.whole and is_whole_history and 0 <= now - memo.at < desk.model.cache_seconds:
-        desk.load(entry.key for entry in state.view)
-        view = [desk.read(entry.key)[0] for entry in state.view]
-        fields["request"] = json.decode(desk.body(memo.frame)) | {
-            "model": memo.call.model,
-            desk.format.field: view,
-        }
-        roles = [desk.facts(key).role is Role.ASSISTANT for key in history[span.stop - 1 :]]
-        fields["recent_rounds"] = sum(now and not before for before, now in itertools.pairwise(roles))
+    if for_model and span.whole and _may_fork(desk, step, now):
+        fields["request"] = _request(desk, step, state.view)
+        replies = [desk.facts(key).role is Role.ASSISTANT for key in history[span.stop - 1 :]]
+        fields["recent_rounds"] = sum(this and not last for last, this in pairwise(replies))
     return Material(span, keys[0], content_hash(history, span.start, span.stop), size, **fields)
+
+
+def _may_fork(desk: Desk, step: Step, now: float) -> bool:
+    """A view that overflowed cannot be sent again, and one that left rounds out is not the originals."""
+    is_warm = 0 <= now - step.memo.at < desk.model.cache_seconds
+    return is_warm and not step.memo.collapsed and step.report.size <= step.report.ceiling
+
+
+def _request(desk: Desk, step: Step, view: list[Entry]) -> dict[str, Any]:
+    desk.load(entry.key for entry in view)
+    messages = [desk.read(entry.key)[0] for entry in view]
+    return {
+        **json.decode(desk.body(step.memo.frame)),
+        "model": step.memo.call.model,
+        desk.format.field: messages,
+    }
 
 
 def _pieces(desk: Desk, history: list[bytes], span: Span, has_focus: bool) -> list[str]:

@@ -41,8 +41,9 @@ def recover(branch: Branch, view: bytes, rejection: Rejection, may_wait: bool) -
     _learn(branch, rejection)
     refused = branch.view
     draft = Draft(branch, branch.budget())
-    run_levels(draft, DRAIN_STAGED if rejection.cause == "tokens" else AS_NEEDED)
-    if rejection.cause == "tokens" and draft.weight() * draft.scale > _ENOUGH * draft.budget.ceiling:
+    by_tokens = rejection.cause != "bytes"
+    run_levels(draft, DRAIN_STAGED if by_tokens else AS_NEEDED)
+    if by_tokens and draft.weight() * draft.scale > _ENOUGH * draft.budget.ceiling:
         if may_wait and (span := _whole(draft, view, "")):
             return span
         draft = Draft(branch, branch.budget())
@@ -60,12 +61,23 @@ def _learn(branch: Branch, rejection: Rejection) -> None:
     if rejection.cause == "bytes":
         memo.most_bytes = int((branch.size.bytes + branch.frame.bytes) * _AFTER_SHEDDING)
         return
+    if rejection.cause == "quota":
+        share = _share_within(rejection.window or 0, rejection.size or 0, memo.call.max_tokens or 0)
+        memo.most_tokens = max(int(branch.tokens * share * _ENOUGH), 1)
+        return
     at_least = rejection.window - rejection.reply + 1 if rejection.window else 0
     if rejection.size or at_least > branch.tokens:
         memo.meter = memo.meter.observed(rejection.size or at_least)
     memo.window = rejection.window or memo.window
     if not rejection.window or branch.budget().ceiling >= branch.tokens:
         memo.most_tokens = int(branch.tokens * _AFTER_SHEDDING)
+
+
+def _share_within(quota: int, asked: int, reply: int) -> float:
+    """Of the prompt. The provider counts the reply's allowance against its quota too."""
+    if reply >= quota:
+        raise NotOverflow(f"the reply's allowance of {reply:,} tokens alone fills the quota of {quota:,}")
+    return (quota - reply) / (max(asked, quota) - reply)
 
 
 def compact(branch: Branch, view: bytes, focus: str, may_wait: bool) -> Span | None:

@@ -20,7 +20,6 @@ THINKING_ALLOWANCE = 4_000
 _LARGEST_PROMPT = 200_000  # beyond it a call is slow, and a retry repeats too much
 _LONGEST_RETRY_AFTER = 3_600.0
 _OUT_OF_FUNDS = ("insufficient_quota", "enforced_spend_limit_reached")
-_OVER_QUOTA = re.compile(r"Limit (\d{1,12}), Requested (\d{1,12})")
 _ERROR_CODE = re.compile(r"[a-z]{1,20}(?:_[a-z]{1,20}){1,5}")
 
 
@@ -128,8 +127,7 @@ def guarded_call(timeout: float) -> Iterator[None]:
 
 
 def _failure(error: Exception) -> SummaryFailed:
-    rejection, quota = classify(error), _OVER_QUOTA.search(str(error))
-    if (rejection and rejection.cause != "thinking") or (quota and int(quota[2]) > int(quota[1])):
+    if (rejection := classify(error)) and rejection.cause != "thinking":
         return SummaryFailed("the prompt is too long for the summarizer", permanent=True, too_long=True)
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
