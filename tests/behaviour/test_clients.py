@@ -209,6 +209,23 @@ async def test_a_caller_may_store_the_view_in_place_of_its_history(connect, talk
     assert await session.history() == originals
 
 
+@pytest.mark.parametrize("ceiling", [9_000, 20_000])
+def test_peoples_words_outlive_a_stored_view_whose_history_no_host_knows(talk, ceiling):
+    rules = [f"Rule {n}: {lines(f'rule{n}', 6)}" for n in range(12)]
+    for restart in range(3):
+        with Client() as client:
+            session = client.session("stored", Policy(ceiling=ceiling))
+            for rule in rules[4 * restart : 4 * restart + 4]:
+                talk.work(12, session).reply("Done.")
+                talk.say(rule)
+            talk.call(session)
+            session.compact()
+            talk.messages = messages_in(talk.call(session).request)[talk.format == "chat" :]
+    text = text_in(talk.request())
+    assert [text.count(rule) for rule in rules] == [1] * 12 and sorted(rules, key=text.index) == rules
+    assert text.count("<compactd:working-set") <= 1
+
+
 async def test_moving_cache_marks_is_no_edit(session, claude):
     await call(session, claude.work(30))
     for _ in range(3):

@@ -181,6 +181,11 @@ class Agent(RuleBasedStateMachine):
             self.talk.use("read", {"path": path}, text)
         self.go_on()
 
+    @rule(name=st.sampled_from("abc"))
+    def read_an_unchanged_file(self, name):
+        self.talk.use("read", {"path": f"src/{name}.py"}, "File unchanged since last read.")
+        self.go_on()
+
     @rule(calls=st.integers(2, 4), answered=st.integers(0, 4), speaks=st.booleans())
     def call_in_parallel(self, calls, answered, speaks):
         ids = self.talk.reply("", *[("shell", {"command": f"job {n}"}) for n in range(calls)])

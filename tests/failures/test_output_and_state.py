@@ -6,7 +6,7 @@ import pytest
 
 from compactd import Client, Policy
 from compactd.errors import UnknownHandle
-from tests.conversations import Conversation, extends, handles_in, lines, text_in
+from tests.conversations import Conversation, extends, handles_in, lines, messages_in, strings_in, text_in
 from tests.standin import Reply, StandIn
 
 
@@ -56,6 +56,31 @@ def test_the_report_names_what_left_so_that_a_caller_can_forget_it_too(session, 
     assert any(lines("notes", 25) in session.recall(removal.handle) for removal in prepared.report.removed)
 
 
+UNCHANGED = "File unchanged since last read. Refer to the earlier result."
+SOURCE = "\n".join(f"def parse_rule_{n}(tokens): return tokens.take({n})" for n in range(15))
+
+
+def test_a_reference_to_a_read_that_has_left_is_given_that_read(session, talk):
+    talk.use("read", {"path": "parser.py"}, SOURCE).use("read", {"path": "lexer.py"}, lines("lexer", 20))
+    talk.work(30, session).call(session)
+    session.compact()
+    before = talk.call(session).request
+    for _ in range(2):
+        prepared = talk.use("read", {"path": "parser.py"}, UNCHANGED).call(session)
+        assert SOURCE in strings_in(messages_in(prepared.request)[-1]) and prepared.report.repairs
+        assert extends(prepared.request, before)
+    assert session.history() == messages_in(talk.request())
+
+
+def test_a_reference_stands_while_its_read_is_shown_and_takes_its_place_when_it_leaves(session, talk):
+    talk.use("read", {"path": "parser.py"}, SOURCE).work(6, session)
+    request = talk.use("read", {"path": "parser.py"}, UNCHANGED).call(session).request
+    assert request == talk.request()
+    assert session.compact().rewritten
+    request = talk.call(session).request
+    assert SOURCE in strings_in(messages_in(request)[-1]) and text_in(request).count("def parse_rule_7(") == 1
+
+
 def test_the_round_that_loaded_a_tool_stays(session):
     talk = Conversation(tools=[{"name": "deploy", "defer_loading": True}]).say("Begin.")
     talk.use("find_tool", {}, [{"type": "tool_reference", "tool_name": "deploy"}])
@@ -71,7 +96,7 @@ def test_an_original_is_still_there_a_year_later_and_a_miss_says_so(stack_url, t
         talk.now = 365 * 86_400
         talk.work(10).call(session)
         assert session.recall(handle) == original
-        with pytest.raises(UnknownHandle, match="holds nothing"):
+        with pytest.raises(UnknownHandle, match=r"holds nothing.*before repeating"):
             session.recall("0" * 12)
 
 

@@ -4,10 +4,12 @@ from itertools import takewhile
 
 from compactd.report import Removal
 from compactd.wire import Usage
+from compactd_service.engine import shares
 from compactd_service.engine.branch import Account, Branch
 from compactd_service.engine.handles import message_handle
 from compactd_service.engine.pairing import Pairing
 from compactd_service.engine.records import Entry
+from compactd_service.engine.references import restate
 from compactd_service.engine.slot import Slot
 from compactd_service.engine.truncate import truncate
 from compactd_service.engine.unbind import drop_citations
@@ -25,6 +27,8 @@ def append(branch: Branch, start: int, target: int, answers_view: bool, usage: U
         # Answers were added after the last message, and the reply has seen them.
         branch.append(desk.session.state(branch.parent).view[len(branch.view) :])
     entries = Pairing(desk, branch.view, branch.account.repairs).admit(entries, len(history))
+    if branch.view and any(desk.facts(entry.key).refers for entry in entries):
+        entries = _restated(branch, entries, start, target)
     cuts = Account()
     whole, entries = entries, truncate(branch, entries, target, cuts)
     if cuts.removed and _sources(branch, entries) < _sources(branch, whole):
@@ -37,6 +41,14 @@ def append(branch: Branch, start: int, target: int, answers_view: bool, usage: U
     if desk.model.prefix_bound and desk.format.removable_thinking:
         _drop_unbound_thinking(branch, entries, reply if answers_view else start, answers_view or not start)
     branch.append(entries)
+
+
+def _restated(branch: Branch, entries: list[Entry], start: int, target: int) -> list[Entry]:
+    slots = [Slot.of(branch.desk, entry, branch.history) for entry in entries]
+    shown = {entry.key for entry in branch.view}
+    room = target * shares.RESTATED / branch.desk.model.ratio
+    restate(branch, slots, lambda index: index >= start or branch.history[index] in shown, room)
+    return [slot.finished() for slot in slots]
 
 
 def _sources(branch: Branch, entries: list[Entry]) -> int:

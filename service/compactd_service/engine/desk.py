@@ -14,7 +14,7 @@ from compactd_service import tokens
 from compactd_service.engine.media import media_tokens
 from compactd_service.engine.records import Facts, Size
 from compactd_service.engine.session import Session
-from compactd_service.engine.words import typed_in
+from compactd_service.engine.words import holds_note, is_reference, typed_in
 from compactd_service.formats import FORMATS
 from compactd_service.formats.parts import Kind, Part, Role
 from compactd_service.models import model_named
@@ -154,12 +154,14 @@ class Desk:
             if kind is Kind.RESULT:
                 results.append(part.call_id)
                 facts.longest = max(facts.longest, len(part.text))
+                facts.refers |= is_reference(part.text)
             else:
                 if kind is Kind.CALL:
                     calls.append(part)
                 elif kind is Kind.TEXT:
                     if role is Role.USER and (words := typed_in(part.text)):
                         facts.typed += 1 + count * len(words) // len(part.text)
+                    facts.is_note |= role is Role.USER and holds_note(part.text)
                 elif kind is Kind.THINKING:
                     facts.thinking = True
                 elif kind is Kind.MEDIA:

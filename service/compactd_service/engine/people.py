@@ -6,17 +6,26 @@ from typing import NamedTuple
 from compactd.report import Level, Removal
 from compactd_service.engine import shares
 from compactd_service.engine.draft import Draft
-from compactd_service.engine.handles import part_handle, span_handle
+from compactd_service.engine.handles import message_handle, part_handle, span_handle
 from compactd_service.engine.records import Entry
 from compactd_service.engine.restore import mended
 from compactd_service.engine.shorten import shorten
 from compactd_service.engine.slot import Slot
-from compactd_service.engine.words import PASTE_CHARACTERS, quoted, shorten_injected, split_typed, typed_in
+from compactd_service.engine.stored_notes import Paragraph, stored_notes, taken_apart
+from compactd_service.engine.words import (
+    PASTE_CHARACTERS,
+    WORDS_MARK,
+    quoted,
+    shorten_injected,
+    split_typed,
+    typed_in,
+)
 from compactd_service.formats.parts import Kind, Part, Role
 
 _GIST_CHARACTERS, _GISTS = 80, 12
 _LOADED_AT_ONCE = 256
 _OPENING_MESSAGES = 8
+_WITHIN_A_MESSAGE = 1e-6  # a step in `order`
 
 
 class Piece(NamedTuple):
@@ -33,6 +42,7 @@ class People:
         """`kept` are the messages that stay with their whole round."""
         self._draft, self._desk, self._history = draft, draft.desk, draft.branch.history
         self._rounds, self._kept = draft.rounds, kept
+        self._notes = stored_notes(draft) - kept - draft.rounds.pinned
         self._reported = {removal.handle for removal in draft.account.removed}
 
     def pieces(self) -> Iterator[Piece]:
@@ -43,13 +53,18 @@ class People:
                 continue
             # No summary tells of the opening, so only what is nothing but typed text can be quoted from it.
             opens = index < rounds.opening and (index < _OPENING_MESSAGES or facts.typed < facts.size.text)
-            if opens or index == rounds.newest_typed or index in rounds.pinned:
+            stands_alone = opens or index == rounds.newest_typed or index in rounds.pinned
+            if stands_alone and (index not in self._notes or (opens and self._is_joined(index))):
                 alone.append(index)
-            elif facts.typed:
+            if index in self._notes or (facts.typed and not stands_alone):
                 quoting.append(index)
         self._desk.load(self._history[index] for index in alone)
         yield from (Piece(index, slot=slot) for index in alone for slot in self._alone(index))
-        yield from self._words(quoting)
+        yield from self._words(quoting, set(alone))
+        yield from self._earlier_summaries()
+
+    def _is_joined(self, index: int) -> bool:
+        return bool(taken_apart(self._desk.parts(self._history[index])).before)
 
     def _alone(self, index: int) -> list[Slot]:
         """A user message without its round, and so without its results."""
@@ -58,6 +73,10 @@ class People:
         for position, part in list(slot.parts.items()) if index >= self._rounds.opening else ():
             if part.kind is Kind.RESULT:
                 slot.set(position, None)
+        if index in self._notes:
+            before = taken_apart(self._desk.parts(key)).before
+            for position in list(slot.parts):
+                slot.set(position, before.get(position))
         slots = mended(self._draft, slot)
         for slot in slots if index not in self._rounds.pinned else ():
             self._fit(slot, index)
@@ -106,28 +125,52 @@ class People:
         self._reported.add(removal.handle)
         self._draft.account.removed.append(removal)
 
-    def _words(self, indexes: list[int]) -> Iterator[Piece]:
+    def _words(self, indexes: list[int], alone: set[int]) -> Iterator[Piece]:
         """Newest first, for as long as they fit."""
         left = self._draft.typed_room / self._desk.model.ratio
         for done, index in enumerate(reversed(indexes)):
             older = len(indexes) - done
             if done % _LOADED_AT_ONCE == 0:
                 self._desk.load(self._history[i] for i in indexes[max(older - _LOADED_AT_ONCE, 0) : older])
-            text = "» " + "\n\n".join(self._typed(index))
-            left -= self._draft.count(text)
-            if left < 0:
-                yield self._gist(indexes[:older])
-                return
-            yield Piece(index, text, typed=True)
+            for order, paragraphs in reversed(self._remarks(index, index in alone)):
+                if words := "\n\n".join(self._typed(index, paragraphs)):
+                    left -= self._draft.count(WORDS_MARK + words)
+                    if left < 0:
+                        yield self._gist(indexes[:older])
+                        return
+                    yield Piece(order, WORDS_MARK + words, typed=True)
 
-    def _typed(self, index: int) -> Iterator[str]:
+    def _remarks(self, index: int, is_alone: bool) -> list[tuple[float, list[Paragraph]]]:
+        """With their order. A message is one remark, and a stored note holds many."""
+        parts = self._desk.parts(self._history[index])
+        if index not in self._notes:
+            return [(index, [Paragraph(*part) for part in enumerate(parts)])]
+        before, paragraphs = taken_apart(parts)
+        first = [] if is_alone else [Paragraph(*part) for part in before.items()]
+        return [(index, first), *((_order(index, n), [one]) for n, one in enumerate(paragraphs))]
+
+    def _typed(self, index: int, paragraphs: list[Paragraph]) -> Iterator[str]:
         key = self._history[index]
-        parts = self._desk.parts(key)
-        for position, part in enumerate(parts):
+        for position, part in paragraphs:
+            handle = part_handle(key, position, len(self._rounds.facts[index].parts))
             if part.kind is Kind.MEDIA:
-                yield self._shortened(index, part_handle(key, position, len(parts)), part)
+                yield self._shortened(index, handle, part)
             elif part.kind is Kind.TEXT and (words := typed_in(part.text)):
-                yield self._shortened(index, part_handle(key, position, len(parts)), Part(Kind.TEXT, words))
+                yield self._shortened(index, handle, Part(Kind.TEXT, words))
+
+    def _earlier_summaries(self) -> Iterator[Piece]:
+        """Those of stored notes, newest first, for as long as they fit."""
+        left = self._draft.opening_room / self._desk.model.ratio
+        for index in sorted(self._notes, reverse=True):
+            key = self._history[index]
+            for number, paragraph in reversed(list(enumerate(taken_apart(self._desk.parts(key)).paragraphs))):
+                if paragraph.is_summary and (left := left - self._draft.count(paragraph.part.text)) >= 0:
+                    yield Piece(_order(index, number), paragraph.part.text)
+            handle = message_handle(key)
+            if index < self._rounds.opening:  # no summary tells of it
+                yield Piece(index, quoted("summary", "The note of an earlier view.", recall=handle))
+            if self._is_news(index, handle):
+                self._report(Removal("snip", "parts of an earlier note", "superseded", handle, 0))
 
     def _gist(self, indexes: list[int]) -> Piece:
         """For when typed text alone would fill most of the target."""
@@ -144,3 +187,7 @@ class People:
             )
             self._report(Removal("collapse", "the oldest typed text", why, handle, typed))
         return Piece(indexes[0], quoted("summary", "\n".join(lines), recall=handle))
+
+
+def _order(index: int, paragraph: int) -> float:
+    return index + (paragraph + 1) * _WITHIN_A_MESSAGE

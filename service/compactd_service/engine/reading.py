@@ -96,7 +96,10 @@ def resolve(desk: Desk, handle: str) -> tuple[list[bytes], int | None]:
             return [key], int(part) - 1
         elif key and not part and (session.facts[key].parts or session.facts[key].flawed):  # not a frame
             return [key], None
-    raise UnknownHandle(f"this session holds nothing under the handle {handle!r:.80}")
+    raise UnknownHandle(
+        f"this session holds nothing under the handle {handle!r:.80}; originals do not expire by themselves, "
+        "so check the handle or search before repeating a call"
+    )
 
 
 def recall(desk: Desk, handle: str) -> str:

@@ -58,6 +58,10 @@ class Facts(Struct, array_like=True, omit_defaults=True, gc=False):
     links: tuple[str, ...] = ()
     """Ids in its opaque parts. Messages that share one stay or leave together."""
     citable: int = 0
+    refers: bool = False
+    """A result in it only says that an earlier one still holds."""
+    is_note: bool = False
+    """It holds a note of compactd's, from a view that the caller stored as its history."""
 
 
 class Entry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -17,6 +17,8 @@ OPENING = 0.15
 """Of the room: a long first message, which usually states the task, is whole up to here."""
 TYPED = 0.75
 """Of the room: past this, the oldest typed text is summarized."""
+RESTATED = 0.3
+"""Of the room: earlier results, given again in place of references to them."""
 PASTE_ENDS = 1_000
 """Characters that an old paste keeps."""
 
