@@ -55,9 +55,8 @@ def _open(library: Any, url: str, options: dict[str, Any]) -> Any:
             return _through_sentinel(library, url, options)
         # redis-py would cap the pool, and each waiting call holds a connection.
         client = library.Redis.from_url(url, max_connections=2**31, **options)
-        client.connection_pool.connection_class(
-            **client.connection_pool.connection_kwargs
-        )  # tries the options
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # a wrong option shows now, not at the first call
     except (TypeError, ValueError, AttributeError) as error:
         raise InvalidSetting(f"url {displayed(url)!r} cannot be used: {_cause(url, error)}") from None
     return client

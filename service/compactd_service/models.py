@@ -52,6 +52,10 @@ class Model(Struct, frozen=True):
     """Such as "opus", "gpt" or "o". Empty where the name does not say."""
     version: tuple[int, int] = (0, 0)
 
+    def with_long_cache(self) -> "Model":
+        """As it is for a request with a one-hour cache mark."""
+        return replace(self, cache_seconds=_HOUR, cache_write=2.0)
+
 
 # input price, output price, cache read, min cacheable, max output
 _CLAUDE = {

@@ -98,9 +98,8 @@ class _Vocabulary:
             import tiktoken
             from tiktoken_ext.openai_public import o200k_base  # type: ignore[import-untyped]
 
-            if (
-                self._forked_while_loading
-            ):  # the parent's thread holds the lock of tiktoken's registry for good
+            # The parent's thread would hold the lock of tiktoken's registry for good.
+            if self._forked_while_loading:
                 self.encode = tiktoken.Encoding(**o200k_base()).encode_ordinary
             else:
                 self.encode = tiktoken.get_encoding("o200k_base").encode_ordinary

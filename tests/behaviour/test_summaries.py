@@ -195,7 +195,7 @@ def test_recover_mends_exactly_the_errors_that_another_view_can(error, rejection
                 refused.recover(error)
             return
         request = talk.accept(refused.recover(error)).request
-    if rejection.cause == "tokens":
+    if rejection.cause in ("tokens", "quota"):
         assert talk.tokens(request) <= 0.8 * talk.tokens(refused.request)
     elif rejection.cause == "bytes":
         assert len(str(request)) <= 0.8 * len(str(refused.request))

@@ -161,9 +161,7 @@ class Host:
             return self._jobs
 
     def _run_jobs(self, loop: asyncio.AbstractEventLoop) -> None:
-        with asyncio.Runner(
-            loop_factory=lambda: loop
-        ) as runner:  # it cancels what is left, and closes the loop
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:  # it cancels what is left
             runner.get_loop().run_forever()
             if self._summarizing.summarizer:
                 runner.run(self._summarizing.summarizer.aclose())

@@ -18,6 +18,7 @@ from compactd_service.store.sessions import Store
 from compactd_workers.batch import feeding
 from compactd_workers.batch.money import model_of
 from compactd_workers.batch.runs import Order, Row, Run, cancel_run, worst_rows
+from compactd_workers.summarizers.backends import parse_name
 
 MAX_USD = 25.0
 _TABLE_ROWS = 15
@@ -70,7 +71,8 @@ def recompact(
     """
     if cancel is not None:
         return _cancel(checked_url(url), cancel, json)
-    selection, name = stored.selection_of(ids, namespace, prefix, idle_since), _name(summarizer)
+    selection = stored.selection_of(ids, namespace, prefix, idle_since)
+    name = ":".join(parse_name(summarizer)) if summarizer else ""  # only the workers have its key
     if batch_api and not name.startswith("anthropic:"):
         raise InvalidSetting("--batch-api needs --summarizer anthropic:MODEL")
     changes = _changes(policy, ceiling=ceiling, window=window)
@@ -100,14 +102,6 @@ def _cancel(url: str, id: str, json: bool) -> Exit:
         raise CompactdError(f"there is no unfinished run {id!r:.80}")
     print_json({"cancelled": id}) if json else print(f"Run {id} is cancelled.")
     return Exit.OK
-
-
-def _name(summarizer: str | None) -> str:
-    """Only the workers make the summarizer, since only they need its key."""
-    provider, _, model = (part.strip() for part in (summarizer or "").partition(":"))
-    if summarizer and not (provider in ("anthropic", "openai") and model and model.isprintable()):
-        raise InvalidSetting(f"a summarizer is named anthropic:MODEL or openai:MODEL, not {summarizer!r:.80}")
-    return f"{provider}:{model}" if summarizer else ""
 
 
 def _changes(policy: str | None, **flags: int | None) -> dict[str, Any]:

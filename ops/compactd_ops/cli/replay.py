@@ -17,6 +17,7 @@ from compactd_ops.cli import files
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json
 from compactd_ops.cli.terminal import print_json, safe, show, tell
+from compactd_ops.figures import counted
 from compactd_ops.replay import page, table
 from compactd_ops.replay.player import Player
 from compactd_ops.replay.results import Replayed, Score, totals
@@ -134,6 +135,6 @@ def _show_scores(title: str, scores: Sequence[Score]) -> None:
         grid.add_column(stacked, justify="right" if index else "left", overflow="fold")
     for row in table.rows(scores):
         grid.add_row(*map(safe, row))
-    print(f"{safe(title)}: {table.counted(scores[0].calls, 'call')}")
+    print(f"{safe(title)}: {counted(scores[0].calls, 'call')}")
     show(grid)
     print()

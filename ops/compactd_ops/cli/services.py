@@ -34,6 +34,7 @@ DailyUsd = Annotated[
     float,
     Parameter(help="What a namespace may spend on summaries in a day.", validator=validators.Number(gte=0)),
 ]
+CacheMb = Annotated[int, Parameter(help="Memory for hot sessions.", validator=_POSITIVE)]
 RetentionDays = Annotated[
     float | None,
     Parameter(help="Delete sessions unused for this long. By default none are deleted.", validator=_POSITIVE),
@@ -44,8 +45,7 @@ def serve(
     *,
     url: Url = None,
     retention_days: RetentionDays = None,
-    cache_mb: Annotated[int, Parameter(help="Memory for hot sessions.", validator=_POSITIVE)] = CACHE_BYTES
-    // _MB,
+    cache_mb: CacheMb = CACHE_BYTES // _MB,
     json: Json = False,
 ) -> None:
     """Run a replica of the service. Start as many as there are cores to spare, on any hosts.

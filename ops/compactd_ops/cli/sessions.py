@@ -15,6 +15,7 @@ from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Namespace, Url
 from compactd_ops.cli.starting import checked_url
 from compactd_ops.cli.terminal import complain, print_json, progress, safe, show, tell
+from compactd_ops.figures import counted
 from compactd_service.store import keys
 from compactd_service.store.catalog import Found, Selection, selected
 from compactd_service.store.rebuilt import load_rebuilt
@@ -94,12 +95,7 @@ async def _listed(store: Store, found: Found) -> Listed:
     format, info = await store.redis.hmget(keys.SESSION_PREFIX + found.name, "format", "info")
     check_format(int(format or 0))
     listed = Listed(*keys.parse_session_name(found.name), datetime.fromtimestamp(found.used, UTC))
-    if not info:
-        return listed
-    figures = structs.asdict(msgpack.decode(info, type=Info))
-    return structs.replace(
-        listed, **{name: figures[name] for name in figures.keys() & Listed.__struct_fields__}
-    )
+    return structs.replace(listed, **structs.asdict(msgpack.decode(info, type=Info))) if info else listed
 
 
 def _print_list(rows: list[Listed], json: bool, with_namespace: bool) -> None:
@@ -228,7 +224,7 @@ def delete(
 
 
 def _confirmed(count: int, namespace: str) -> bool:
-    what = f"{count:,} session{'s' * (count > 1)} of namespace {namespace!r}"
+    what = f"{counted(count, 'session')} of namespace {namespace!r}"
     if not sys.stdin.isatty():
         raise InvalidSetting(f"this would delete {what} for good; pass --yes to confirm")
     print(safe(f"Delete {what} for good? [y/N] "), end="", file=sys.stderr, flush=True)

@@ -20,7 +20,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from compactd.errors import CompactdError
-from compactd_ops.dashboard import figures, guard, listings
+from compactd_ops import figures
+from compactd_ops.dashboard import guard, listings
 from compactd_ops.dashboard.actions import Actions, AnyAction, log
 from compactd_ops.dashboard.health import unreachable
 from compactd_ops.dashboard.metrics import exposition

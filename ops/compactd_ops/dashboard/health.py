@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from compactd import wire
-from compactd_ops.dashboard.figures import counted, duration, megabytes
+from compactd_ops.figures import counted, duration, megabytes
 from compactd_service.store import keys, telemetry
 from compactd_service.store.job_lists import JobLists, QueueStatus
 from compactd_service.store.members import Member, members, redis_time

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from compactd_ops.dashboard.figures import Chart, Series
+from compactd_ops.dashboard.charts import Chart, Series
 from compactd_ops.dashboard.health import Check, State, checks, read_state, summed
 from compactd_service.store import telemetry
 from compactd_service.store.queues import QUEUES

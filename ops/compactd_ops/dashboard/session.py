@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
 from compactd.report import REASONS, Level, Removal, Report
-from compactd_ops.dashboard.figures import Chart, Series
+from compactd_ops.dashboard.charts import Chart, Series
 from compactd_ops.dashboard.listings import PAGE
 from compactd_service.engine import reading
 from compactd_service.engine.desk import Desk, Fetch
-from compactd_service.engine.records import NOTE, Entry, Facts, Step
+from compactd_service.engine.records import NOTE, Facts, Step
 from compactd_service.engine.session import Session
 from compactd_service.engine.shorten import shorten
 from compactd_service.formats.parts import Role
@@ -176,7 +176,7 @@ class SessionReader:
         desk = Desk(session, fetch, step.memo.call)
         before = {entry.key for entry in session.state(step.parent).view}
         history, shown = session.state(call - 1).history, slice(offset, offset + _MOST_ROWS)
-        new = [entry for entry in step.entries if entry.key not in before and _is_written(entry, history)]
+        new = [entry for entry in step.entries if entry.key not in before and entry.is_written(history)]
         left = [
             Left(gone, _bounded(reading.recall(desk, gone.handle)) if self._show_text else None)
             for gone in step.report.removed[shown]
@@ -204,10 +204,6 @@ def _text(desk: Desk, key: bytes) -> str:
 
 def _is_marked(step: Step) -> bool:
     return step.rewrote or step.report.rewritten or bool(step.report.levels)
-
-
-def _is_written(entry: Entry, history: list[bytes]) -> bool:
-    return entry.source == NOTE or history[entry.source : entry.source + 1] != [entry.key]
 
 
 def _rewrite(call: int, step: Step) -> Rewrite:
@@ -243,9 +239,7 @@ def _filling(desk: Desk, step: Step) -> list[Share]:
         weights["System prompt and tools"] = round(desk.weigh(frame.size))
     for entry in state.view:
         facts = desk.facts(entry.key)
-        what = (
-            _NOTES if entry.source == NOTE else _STUBS if _is_written(entry, state.history) else _kind(facts)
-        )
+        what = _NOTES if entry.source == NOTE else _STUBS if entry.is_written(state.history) else _kind(facts)
         weights[what] += round(desk.weigh(facts.size)) + entry.hidden
     scale = step.report.size / (weights.total() or 1)
     return [

@@ -1,13 +1,8 @@
 """What a provider would charge for a run of calls, with its prompt cache."""
 
-from msgspec.structs import replace
-
 from compactd.marks import MARK, is_long, marks_in
 from compactd_ops.transcripts import Transcript
 from compactd_service.models import Model, price
-
-_LONG_CACHE_SECONDS = 3_600
-_LONG_CACHE_WRITE = 2.0
 
 
 def uses_long_cache(transcript: Transcript) -> bool:
@@ -31,7 +26,7 @@ class Bill:
     def charge(self, model: Model, *, size: int, output: int, now: float, extends: bool) -> int:
         """Adds one call, and returns how many of its tokens the cache served."""
         if self._long_cache:
-            model = replace(model, cache_seconds=_LONG_CACHE_SECONDS, cache_write=_LONG_CACHE_WRITE)
+            model = model.with_long_cache()
         warm = extends and model.name == self._model and now <= self._expires
         read = min(self._cached, size) if warm else 0
         self._cached = size if size >= model.min_cacheable else 0

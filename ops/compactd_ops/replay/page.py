@@ -5,6 +5,7 @@ from html import escape
 from importlib.resources import files
 from math import ceil, floor, log10
 
+from compactd_ops.figures import counted
 from compactd_ops.replay import table
 from compactd_ops.replay.results import Replayed, Score, totals
 
@@ -25,7 +26,7 @@ def render(sessions: Sequence[Replayed], problems: Sequence[str]) -> str:
 <style>{files(__package__).joinpath("page.css").read_text()}</style>
 <main>
 <header><p class="brand">compactd replay</p><h1>What compaction would have saved</h1>
-<p>{table.counted(len(sessions), "session")}, {table.counted(recorded.calls, "model call")}</p></header>
+<p>{counted(len(sessions), "session")}, {counted(recorded.calls, "model call")}</p></header>
 {_problems(problems)}
 <div class="cards">{"".join(_card(row, score, recorded) for row, score in enumerate(policies, 1))}</div>
 <section><h2>All sessions</h2>{_table(total)}
@@ -73,7 +74,7 @@ def _table(scores: Sequence[Score]) -> str:
 
 
 def _session(session: Replayed) -> str:
-    facts = filter(None, [session.model, table.counted(session.scores[0].calls, "call")])
+    facts = filter(None, [session.model, counted(session.scores[0].calls, "call")])
     return (
         f'<section><h2>{escape(session.name)}</h2><p class="note">{escape(" · ".join(facts))}'
         f" · tokens in each request</p>{_chart(session.scores)}{_table(session.scores)}</section>\n"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from compactd_ops.figures import counted
 from compactd_ops.replay.results import Replayed, Score
 from compactd_service.models import model_named
 
@@ -43,10 +44,6 @@ def saved(before: float | None, after: float | None) -> str:
 
 def share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else UNKNOWN
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def footnotes(sessions: Sequence[Replayed], total: Score) -> list[str]:

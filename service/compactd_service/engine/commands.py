@@ -284,7 +284,7 @@ class _Run:
             ):
                 report = replace(report, reason="elsewhere")
         entries, history = state.view[keep:], state.history
-        written = [e.key for e in entries if e.source == NOTE or history[e.source : e.source + 1] != [e.key]]
+        written = [entry.key for entry in entries if entry.is_written(history)]
         desk.load(written)
         bodies = {key: desk.body(key) for key in written}
         items = [wire.Item(entry.source, bodies.get(entry.key), entry.hidden) for entry in entries]

@@ -14,13 +14,11 @@ from compactd_service.engine.squeeze import squeeze
 from compactd_service.engine.unbind import unbind
 from compactd_service.models import Model
 
-_LONG_CACHE_SECONDS = 3_600
-
 
 def is_cold(before: Memo, after: Memo, model: Model, now: float) -> bool:
     if (before.prefix, before.call.model) != (after.prefix, after.call.model):
         return True
-    return now - before.at > (_LONG_CACHE_SECONDS if before.call.long_cache else model.cache_seconds)
+    return now - before.at > (model.with_long_cache() if before.call.long_cache else model).cache_seconds
 
 
 def rewrite_if_due(branch: Branch, budget: Budget, cold: bool, new_prefix: bool, hurried: bool) -> None:

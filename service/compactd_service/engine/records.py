@@ -65,11 +65,15 @@ class Facts(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Entry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """One message of a view. It is verbatim if `key` is that of the history's message at `source`."""
+    """One message of a view. `source` is the index of the original that it stands for."""
 
     source: int
     key: bytes
     hidden: int = 0
+
+    def is_written(self, history: list[bytes]) -> bool:
+        """By compactd, rather than verbatim."""
+        return self.source == NOTE or history[self.source : self.source + 1] != [self.key]
 
 
 NOTE = -1

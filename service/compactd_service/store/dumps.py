@@ -17,8 +17,9 @@ Change = Literal["new", "extended", "unchanged"]
 
 _KEY_BYTES = 16
 
-# KEYS: session, index by use, index by name. ARGV: name, how many entries there are, their tokens, then
-# the fields to set. Tokens are random, so two logs that share one agree up to it.
+# KEYS: session, index by use, index by name. ARGV: name, how many entries there are, their tokens, the
+# format, then the fields to set. Tokens are random, so two logs that share one agree up to it. As in a
+# commit, the count goes last, since Redis may replay only the first commands after a power cut.
 _RESTORE = """#!lua
 local stored, count = tonumber(redis.call('HGET', KEYS[1], 'count') or 0), tonumber(ARGV[2])
 local shared = math.min(stored, count)
@@ -27,9 +28,11 @@ if shared > 0 then
   if token ~= string.sub(ARGV[3], shared * 8 - 7, shared * 8) then return 'diverged' end
 end
 if stored >= count then return 'unchanged' end
-for i = 4, #ARGV, 2000 do redis.call('HSET', KEYS[1], unpack(ARGV, i, math.min(i + 1999, #ARGV))) end
 redis.call('ZADD', KEYS[2], redis.call('TIME')[1], ARGV[1])
 redis.call('ZADD', KEYS[3], 0, ARGV[1])
+for i = 5, #ARGV, 2000 do redis.call('HSET', KEYS[1], unpack(ARGV, i, math.min(i + 1999, #ARGV))) end
+redis.call('HSET', KEYS[1], 'count', count, 'format', ARGV[4],
+  'born', string.sub(ARGV[3], 1, 8), 'token', string.sub(ARGV[3], -8))
 return stored == 0 and 'new' or 'extended'
 """
 
@@ -43,7 +46,7 @@ class Dump(Struct, frozen=True):
 async def dump(store: Store, name: str) -> Dump | None:
     """As it was at one instant. None if it has been deleted."""
     fields = await store.redis.hgetall(keys.SESSION_PREFIX + name)
-    if not fields:
+    if b"count" not in fields:
         return None
     check_format(format := int(fields[b"format"]))
     log = [fields[b"log:%d" % number] for number in range(1, int(fields[b"count"]) + 1)]
@@ -54,12 +57,12 @@ async def restore(store: Store, name: str, dumped: Dump) -> Change:
     """Adds to what is stored, and never takes from it."""
     check_format(dumped.format)
     session, tokens = _opened(dumped), [entry[:TOKEN_BYTES] for entry in dumped.log]
-    fields: dict[str | bytes, int | bytes] = {f"log:{n}": entry for n, entry in enumerate(dumped.log, 1)}
-    fields |= {"format": dumped.format, "count": len(tokens), "born": tokens[0], "token": tokens[-1]}
+    fields: dict[str, bytes] = {f"log:{n}": entry for n, entry in enumerate(dumped.log, 1)}
     fields["info"] = wire.encode(Info.of(session.steps[-1] if session.steps else None))
     names = keys.SESSION_PREFIX + name, keys.SESSIONS_BY_USE, keys.SESSIONS_BY_NAME
     pairs = chain(*fields.items(), *dumped.bodies.items())
-    result = await store.redis.eval(_RESTORE, 3, *names, name, len(tokens), b"".join(tokens), *pairs)
+    arguments = name, len(tokens), b"".join(tokens), dumped.format
+    result = await store.redis.eval(_RESTORE, 3, *names, *arguments, *pairs)
     if result == b"diverged":
         raise CompactdError(
             "a different session is stored under this id; delete it first, or name another --namespace"

@@ -91,7 +91,7 @@ class Telemetry:
         counts["usd_avoided"] += left_out * usd * model.cache_read
         if report.cache_forfeited:
             written = min(report.cache_forfeited, report.size)
-            write = 2.0 if call.long_cache else model.cache_write
+            write = (model.with_long_cache() if call.long_cache else model).cache_write
             counts["usd_forfeited"] += written * usd * (write - model.cache_read)
 
     async def flush(self, now: float) -> None:

@@ -8,7 +8,7 @@ from compactd_service.models import Model, model_named, price
 from compactd_workers.batch.lots import Bill, OpenLot
 from compactd_workers.batch.runs import KEPT_SECONDS, run_keys
 from compactd_workers.summarizers import Completion, Summarizer, SummaryFailed
-from compactd_workers.summarizers.base import THINKING_ALLOWANCE, allowance
+from compactd_workers.summarizers.base import DEEP_THINKING_ALLOWANCE, THINKING_ALLOWANCE, allowance
 
 BATCH_SHARE = 0.5
 _FRAMING_TOKENS = 100
@@ -58,9 +58,7 @@ def most_usd(summarizer: str, system: str, prompt: str, max_tokens: int) -> floa
     """No tokenizer makes more tokens than bytes, and no reply passes its allowance."""
     model = model_of(summarizer)
     written = len(system.encode()) + len(prompt.encode(errors="replace")) + _FRAMING_TOKENS
-    thinking = THINKING_ALLOWANCE * (
-        4 if summarizer.startswith("openai:") else 1
-    )  # the most that each grants
+    thinking = DEEP_THINKING_ALLOWANCE if summarizer.startswith("openai:") else THINKING_ALLOWANCE
     output = allowance(model, max_tokens, thinking)
     return price(model, uncached=0, read=0, written=written, output=output) or 0.0
 

@@ -8,6 +8,7 @@ from anthropic.types import Message
 from compactd.errors import InvalidSetting
 from compactd_service.models import model_named
 from compactd_workers.summarizers.base import (
+    DEEP_THINKING_ALLOWANCE,
     DEFAULT_TIMEOUT,
     THINKING_ALLOWANCE,
     Completion,
@@ -92,7 +93,7 @@ class AnthropicSummarizer:
         # A mark looks back for the entry that the agent's last call wrote.
         block = {"type": "text", "text": instruction, "cache_control": {"type": "ephemeral"}}
         messages.insert(end, {"role": "user", "content": [block]})
-        thinking = (body.get("thinking") or {}).get("budget_tokens", 4 * THINKING_ALLOWANCE)
+        thinking = (body.get("thinking") or {}).get("budget_tokens", DEEP_THINKING_ALLOWANCE)
         body |= {"messages": messages, "max_tokens": allowance(self.model, max_tokens, thinking)}
         headers = request.get("extra_headers") or {}
         betas = [value for name, value in headers.items() if name.lower() == "anthropic-beta"]

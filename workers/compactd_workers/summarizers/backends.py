@@ -19,11 +19,17 @@ from compactd_workers.summarizers.base import (
 SummaryFunction = Callable[[str], str | Awaitable[str]]
 
 
+def parse_name(name: str) -> tuple[str, str]:
+    """The provider and the model."""
+    provider, _, model = (part.strip() for part in name.partition(":"))
+    if provider not in ("anthropic", "openai") or not (model and model.isprintable()):
+        raise InvalidSetting(f"a summarizer is named anthropic:MODEL or openai:MODEL, not {name!r:.80}")
+    return provider, model
+
+
 def summarizer_named(name: str, *, window: int | None = None, timeout: float = DEFAULT_TIMEOUT) -> Summarizer:
     """`anthropic:MODEL` or `openai:MODEL`, configured by that SDK's usual variables."""
-    provider, _, model = (part.strip() for part in name.partition(":"))
-    if provider not in ("anthropic", "openai") or not model:
-        raise InvalidSetting(f"a summarizer is named anthropic:MODEL or openai:MODEL, not {name[:80]!r}")
+    provider, model = parse_name(name)
     try:
         if provider == "anthropic":
             from compactd_workers.summarizers.anthropic import AnthropicSummarizer

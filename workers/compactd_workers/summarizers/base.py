@@ -17,6 +17,8 @@ Stop = Literal["end", "length", "refusal", "tool", "window"]
 
 DEFAULT_TIMEOUT = 180.0
 THINKING_ALLOWANCE = 4_000
+DEEP_THINKING_ALLOWANCE = 16_000
+"""For a call whose thinking cannot be turned down."""
 _LARGEST_PROMPT = 200_000  # beyond it a call is slow, and a retry repeats too much
 _LONGEST_RETRY_AFTER = 3_600.0
 _OUT_OF_FUNDS = ("insufficient_quota", "enforced_spend_limit_reached")

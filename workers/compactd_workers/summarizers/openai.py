@@ -9,6 +9,7 @@ from compactd.errors import InvalidSetting
 from compactd_service.models import Model, model_named
 from compactd_service.tokens import count
 from compactd_workers.summarizers.base import (
+    DEEP_THINKING_ALLOWANCE,
     DEFAULT_TIMEOUT,
     THINKING_ALLOWANCE,
     Completion,
@@ -44,7 +45,7 @@ class OpenAISummarizer:
         thinks = effort not in (None, "none") or not self.model.known
         limit = allowance(self.model, max_tokens, min(THINKING_ALLOWANCE, 2 * max_tokens) if thinks else 0)
         if self.model.known and self.model.family == "gpt" and _responses_only(self.model):
-            limit = allowance(self.model, max_tokens, 4 * THINKING_ALLOWANCE)
+            limit = allowance(self.model, max_tokens, DEEP_THINKING_ALLOWANCE)
             return await self._respond({"instructions": system, "input": prompt, "store": False}, limit)
 
         messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
@@ -72,7 +73,9 @@ class OpenAISummarizer:
 
     async def fork(self, request: dict[str, Any], instruction: str, max_tokens: int) -> Completion:
         body = body_of(request, without=_NOT_FORKED)
-        limit = allowance(self.model, max_tokens, 4 * THINKING_ALLOWANCE if _lowest_effort(self.model) else 0)
+        limit = allowance(
+            self.model, max_tokens, DEEP_THINKING_ALLOWANCE if _lowest_effort(self.model) else 0
+        )
         appended = {"role": "user", "content": instruction}
         if "messages" in body:
             return await self._chat(body | {"messages": [*body["messages"], appended]}, limit)

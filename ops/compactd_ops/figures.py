@@ -1,27 +1,8 @@
-"""Figures as people read them, and charts as the page's script draws them."""
+"""Figures as people read them."""
 
 from datetime import UTC, datetime
-from typing import Literal
-
-from msgspec import Struct
 
 _DASH = "–"
-
-
-class Series(Struct, omit_defaults=True):
-    label: str
-    colour: str
-    """The name of a variable in the style sheet."""
-    values: list[float | None]
-    style: Literal["line", "area", "dashed", "marks"] = "line"
-
-
-class Chart(Struct):
-    title: str
-    unit: Literal["count", "ms", "usd"]
-    x: list[int]
-    series: list[Series]
-    x_label: Literal["Time", "Call"] = "Time"
 
 
 def whole(number: float) -> str:
