@@ -144,21 +144,21 @@ def test_a_stall_of_the_callers_own_loop_is_no_outage(stack_url, run):
     assert not run(call_and_stall()).report.degraded
 
 
-async def test_a_replica_that_is_behind_makes_no_rewrite_that_can_wait(redis_url):
+async def test_a_replica_that_is_behind_passes_up_rewrites_that_can_wait_and_refuses_the_rest(
+    redis_url, caplog
+):
     replica, talk = Replica(redis_url), Conversation().say("Begin.").work(22)
     async with anyio.create_task_group() as group, AsyncClient(redis_url) as client:
         await group.start(replica.run)
-        session, threads = client.session("behind", POLICY), replica._store.threads
+        session, slots = client.session("behind", POLICY), replica._handler._slots
         await session.prepare(talk.request(), now=0)
-        busy = range(int(threads.total_tokens))
-        for rewrite in busy:
-            threads.acquire_on_behalf_of_nowait(rewrite)
-        behind = (await session.prepare(talk.step(1).request(), now=1_000)).report
-        for rewrite in busy:
-            threads.release_on_behalf_of(rewrite)
+        async with slots, slots, AsyncClient(redis_url) as other:
+            behind = (await session.prepare(talk.step(1).request(), now=1_000)).report
+            refused = (await other.session("refused").prepare(talk.fork().work(9).request())).report
         caught_up = (await session.prepare(talk.step(1).request(), now=2_000)).report
         replica.stop()
     assert (behind.reason, behind.degraded, caught_up.reason) == (None, False, "cold")
+    assert refused.degraded and "overloaded" in caplog.text
 
 
 def test_a_connection_that_was_reset_is_replaced_under_uvloop(stack_url):

@@ -1,15 +1,16 @@
 """Answers one request: runs the engine on the session, then commits and replies in one step."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from compactd import wire
-from compactd.errors import CompactdError
+from compactd.errors import CompactdError, Unavailable
 from compactd.jobs import Job
 from compactd.limits import check_name
 from compactd_service.engine.commands import Outcome, run
@@ -20,6 +21,10 @@ from compactd_service.store.sessions import Delivery, Store, StoredSession
 
 _MEMORY_PER_LOG_BYTE = 9  # measured: records as Python objects, with their indexes
 _LONGEST_WAIT_SECONDS = 0.5
+_SLOW_AT_ONCE = 2  # they share one interpreter with the calls that only append
+# A slow request that has waited this long is refused, before its client tries again. Without that, a queue
+# once long would stay long, of work that finishes just after its client has given up.
+_QUEUE_SECONDS = 0.6
 
 
 class Received(NamedTuple):
@@ -27,6 +32,8 @@ class Received(NamedTuple):
     stream_entry: bytes
     at: float
     deadline_ms: int
+    arrived: float
+    """`at` by this process's monotonic clock."""
 
 
 class _Hot:
@@ -42,6 +49,8 @@ class Handler:
         self._hot: LRUCache[tuple[str, str], _Hot] = LRUCache(
             cache_bytes, lambda hot: min(4_000 + hot.stored.log_bytes * _MEMORY_PER_LOG_BYTE, cache_bytes)
         )
+        self._slots = asyncio.Semaphore(_SLOW_AT_ONCE)
+        self._one_large = asyncio.Lock()  # so that a slot is left for the others
         self.has_model = False
 
     def notify_staged(self, namespace: str, session: str) -> None:
@@ -104,11 +113,30 @@ class Handler:
 
     async def _outcome(self, stored: StoredSession, received: Received) -> Outcome:
         request, now = received.request, received.at
-        if not self._store.threads.available_tokens:
+        if self._slots.locked():
             request = replace(request, hurried=True)
         try:
-            return run_if_quick(stored.session, request, now, self.has_model) or await stored.read(
-                lambda session, fetch: run(session, request, fetch, now, self.has_model)
-            )
+            if outcome := run_if_quick(stored.session, request, now, self.has_model):
+                return outcome
+            async with self._slot(received):
+                return await stored.read(
+                    lambda session, fetch: run(session, request, fetch, now, self.has_model)
+                )
         except CompactdError as error:
             return Outcome(wire.Failure.of(error))
+
+    @asynccontextmanager
+    async def _slot(self, received: Received) -> AsyncIterator[None]:
+        if received.request.large:
+            async with self._one_large, self._slots:
+                yield
+            return
+        try:
+            async with asyncio.timeout(received.arrived + _QUEUE_SECONDS - time.monotonic()):
+                await self._slots.acquire()
+        except TimeoutError:
+            raise Unavailable("the replica is overloaded") from None
+        try:
+            yield
+        finally:
+            self._slots.release()

@@ -125,7 +125,10 @@ class Replica:
             else:
                 if isinstance(request.command, wire.Recover | wire.Compact):
                     self._handler.has_model = await members.has_model(self._redis, self._now())
-                reply, unsent = await self._handled(Received(request, entry, sent_ms / 1000, deadline_ms))
+                at = sent_ms / 1000
+                reply, unsent = await self._handled(
+                    Received(request, entry, at, deadline_ms, at - self._clock_offset)
+                )
         except CompactdError as error:
             reply = wire.Failure.of(error)
         except RedisError as error:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _FETCH_BATCH = 1_000
 _RETENTION_BATCH = 500
 _DELETIONS_SECONDS = 30 * 86_400
-_THREADS = 4  # they share one interpreter with the calls that only append
+_THREADS = 4
 _decode_records = msgpack.Decoder(list[AnyRecord]).decode
 
 
