@@ -83,3 +83,22 @@ def test_up_keeps_its_url_and_its_sessions_across_a_restart(tmp_path):
         assert up.returncode == 0
         assert not is_listening(private_port(tmp_path))
     assert urls[0] == urls[1]
+
+
+def test_up_takes_over_from_one_that_was_killed_but_not_from_one_that_lives(tmp_path):
+    talk, arguments = Conversation().say("Remember this."), ("up", "--json", "--data", tmp_path / "data")
+    with start(*arguments) as first:
+        try:
+            with Client(json.loads(first.stdout.readline())["url"]) as client:
+                talk.call(client.session("kept"))
+            second = subprocess.run([COMPACTD, *arguments], capture_output=True, text=True, timeout=60)
+        finally:
+            first.kill()
+    with start(*arguments) as third:
+        try:
+            with Client(json.loads(third.stdout.readline())["url"]) as client:
+                assert client.session("kept").history() == talk.messages
+        finally:
+            third.terminate()
+    assert second.returncode == 2 and "another compactd is running" in second.stderr
+    assert not is_listening(private_port(tmp_path))

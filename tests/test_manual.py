@@ -1,13 +1,21 @@
 """The manual's examples run, and its links lead somewhere. The integration guide runs in tests/wrap."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from compactd import Policy
+from compactd import Client, Policy
 from compactd_ops.cli import COMMANDS, main
+from compactd_ops.roles import in_background
+from compactd_service.server.replica import Replica
+from compactd_workers.worker import Worker
+from tests.conversations import Conversation
+from tests.files.samples import coding_session, save
 from tests.standin import StandIn
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +42,28 @@ def test_the_policy_page_runs_and_names_every_field():
     (code,) = blocks(page, "python")
     exec(code, {})
     assert all(f"| `{field}` |" in page.read_text("utf-8") for field in Policy.__struct_fields__)
+
+
+@pytest.mark.parametrize("page", ["files.md", "stored-sessions.md"])
+def test_the_shell_examples_run(page, redis_url, tmp_path):
+    for path in (".claude/projects/parser/one.jsonl", "session.jsonl"):
+        save(tmp_path / path, coding_session().records)
+    with in_background(Replica(redis_url), Worker(redis_url)), Client(redis_url) as client:
+        Conversation().say("Hello").call(client.session("ticket-42"))
+        # The manual's examples have no terminal here, so none can be asked to confirm.
+        script = "".join(blocks(ROOT / "docs" / page, "sh")).replace("--all\n", "--all --yes\n")
+        variables = {"HOME": str(tmp_path), "COMPACTD_URL": redis_url}
+        variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        done = subprocess.run(
+            ["sh", "-e", "-c", script],
+            cwd=tmp_path,
+            env=os.environ | variables,
+            capture_output=True,
+            timeout=120,
+        )
+    assert done.returncode == 0, done.stderr
+    (written,) = tmp_path.glob("request*.json*")
+    assert '"messages"' in written.read_text()
 
 
 @pytest.mark.parametrize("name", COMMANDS)

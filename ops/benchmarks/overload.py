@@ -1,4 +1,4 @@
-"""One replica under far more first calls than it can take, as when Redis comes back empty under many agents."""
+"""One replica under far more first calls than it can take, as when Redis comes back empty."""
 
 import asyncio
 import time

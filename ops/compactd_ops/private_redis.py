@@ -1,11 +1,13 @@
 """Starts the system's Redis or Valkey on loopback, for one user alone."""
 
+import fcntl
 import secrets
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -46,8 +48,7 @@ class PrivateRedis:
         program = redis_program()
         if program is None:
             raise InvalidSetting("redis-server is not installed; install Redis 7 or Valkey, or pass --url")
-        if self._answers():
-            raise InvalidSetting(f"the Redis of {self._folder} is already running, on port {self.port}")
+        self._stop_orphan()
         fixed = ["--bind", "127.0.0.1", "--save", "", "--maxmemory-policy", "noeviction"]
         log = self._folder / "redis.log"
         with log.open("wb") as output:
@@ -72,6 +73,13 @@ class PrivateRedis:
             self.stop()
             raise
 
+    def _stop_orphan(self) -> None:
+        """One whose owner was killed. It saves its data, and the new one is a child that can be watched."""
+        if not self._answers():
+            return
+        with connect(self.url, socket_timeout=_STOP_SECONDS) as redis, suppress(RedisError):
+            redis.shutdown()
+
     def _answers(self) -> bool:
         with connect(self.url, socket_timeout=1) as redis:
             try:
@@ -90,8 +98,17 @@ class PrivateRedis:
             self.process = None
 
     def __enter__(self) -> Self:
-        self.start()
+        with ExitStack() as stack:
+            try:
+                fcntl.flock(stack.enter_context(self._settings.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InvalidSetting(
+                    f"another compactd is running on {self._folder}; stop it, or give another --data"
+                ) from None
+            self.start()
+            stack.callback(self.stop)
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        self._held.close()

@@ -13,7 +13,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from anyio.from_thread import start_blocking_portal
 from redis import RedisError
 
-from compactd.connection import connect, displayed
+from compactd.connection import connect, trouble
 from compactd.errors import InvalidSetting, Unavailable
 from compactd_ops.private_redis import PrivateRedis
 from compactd_service.store.scripts import OLDEST_REDIS
@@ -54,7 +54,7 @@ def check_redis(url: str) -> None:
         try:
             server: dict[str, str] = redis.info("server")
         except RedisError as error:
-            raise Unavailable(f"Redis at {displayed(url)} does not answer: {error}") from None
+            raise Unavailable(trouble(url, error)) from None
     if int(str(server["redis_version"]).partition(".")[0]) < OLDEST_REDIS:
         raise InvalidSetting(f"compactd needs Redis {OLDEST_REDIS} or later, not {server['redis_version']}")
 

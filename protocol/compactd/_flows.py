@@ -9,6 +9,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from compactd import _requests, wire
+from compactd._arguments import check_number, pin_of, text_of
 from compactd._asking import (
     PATIENCE_SECONDS,
     Ask,
@@ -38,7 +39,6 @@ from compactd.policy import DEFAULT_POLICY, FormatName, Policy
 from compactd.report import Hit, Report
 
 _WAIT_SLICE_SECONDS = 0.5
-_LARGEST_NUMBER = 2**53
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class Flows:
         self, request: Mapping[str, Any], now: float | None, format: FormatName | None
     ) -> Flow[Outcome]:
         if now is not None:
-            _check_number("now", now)
+            check_number("now", now)
         if format is not None and format not in get_args(FormatName):
             raise InvalidRequest(f"format must be one of {get_args(FormatName)}, not {format!r:.80}")
         messages = _requests.messages_of(request)
@@ -123,12 +123,7 @@ class Flows:
     ) -> Flow[tuple[Snapshot, wire.Reply, bool]]:
         new = self._framed(base, request, change.after)
         new.served_at = base.served_at
-        new.format = (
-            format
-            or self.policy.format
-            or (base.format if change.keep else None)
-            or _requests.evident_format(request, change.after.messages[change.keep :])
-        )
+        new.format = format or self.policy.format or _format_of(request, base, change)
         marks = [request.get(MARK), *(mark for found in change.after.marks.values() for mark in found)]
         new.call = wire.Call(
             new.format or _requests.likely_format(request, change.after.messages[0]),
@@ -138,8 +133,7 @@ class Flows:
         )
         frame = None if new.frame_json == base.frame_json else new.frame_json
         command = wire.Prepare(change.keep, change.added, new.call, frame)
-        pins = self._hosts.memories.get(self._key).pins
-        reply, degraded = yield from self._write(command, base, pins, now, meanwhile)
+        reply, degraded = yield from self._write(command, base, self._pins(), now, meanwhile)
         return new, reply, degraded
 
     def recover(
@@ -166,20 +160,27 @@ class Flows:
         return self._remember(new, base, patch, degraded)
 
     def compact(self, focus: str, timeout: float) -> Flow[Report]:
-        return self.amend(wire.Compact(_text("focus", focus), True), timeout)
+        return self.amend(wire.Compact(text_of("focus", focus), True), timeout)
 
     @_afresh_if_deleted
     def pin(self, message: object) -> Flow[None]:
-        if isinstance(message, int):
-            _check_number("the pinned index", message)
-            command = wire.Pin(index=message)
-        elif isinstance(message, str):
-            command = wire.Pin(handle=mended(message))
-        else:
-            command = wire.Pin(capture(message, "the pinned message")[1])
-        reply, _ = yield from self._write(
-            command, self._newest(), self._hosts.memories.get(self._key).pins, None
-        )
+        reply, _ = yield from self._write(pin_of(message), self._newest(), self._pins(), None)
+        self._keep_pins(reply)
+
+    @_afresh_if_deleted
+    def unpin(self, message: object) -> Flow[None]:
+        base = self._newest()
+        request = self._envelope(replace(pin_of(message), remove=True), base, self._pins(), None)
+        # Never degraded, since the service would bring the pin back.
+        deadline = time.monotonic() + PATIENCE_SECONDS if self._hosts.url else None
+        self._keep_pins(checked((yield from adopting(request, base, deadline))))
+        if deadline and self._hosts.has_local:
+            yield from adopting(request, base, None)
+
+    def _pins(self) -> tuple[bytes, ...]:
+        return self._hosts.memories.get(self._key).pins
+
+    def _keep_pins(self, reply: wire.Reply) -> None:
         assert isinstance(reply, wire.Done)
         self._hosts.memories.put(self._key, Memory(self._hosts.memories.get(self._key).snapshots, reply.pins))
 
@@ -189,22 +190,22 @@ class Flows:
         return [json.decode(message) for message in reply.json]
 
     def recall_messages(self, handle: str) -> Flow[list[dict[str, Any]]]:
-        return self.messages(wire.RecallMessages(_text("handle", handle)))
+        return self.messages(wire.RecallMessages(text_of("handle", handle)))
 
     def recall(self, handle: str) -> Flow[str]:
-        reply = yield from self._read(wire.Recall(_text("handle", handle)))
+        reply = yield from self._read(wire.Recall(text_of("handle", handle)))
         assert isinstance(reply, wire.Text)
         return reply.text
 
     def search(self, text: str, limit: int) -> Flow[list[Hit]]:
         if type(limit) is not int or not 0 < limit < 2**31:
             raise InvalidRequest(f"limit must be a positive whole number, not {limit!r:.80}")
-        reply = yield from self._read(wire.Search(_text("text", text), limit))
+        reply = yield from self._read(wire.Search(text_of("text", text), limit))
         assert isinstance(reply, wire.Hits)
         return reply.hits
 
     def wait(self, timeout: float) -> Flow[bool]:
-        _check_number("timeout", timeout)
+        check_number("timeout", timeout)
         end = time.monotonic() + timeout
         while True:
             seconds = max(0.0, min(_WAIT_SLICE_SECONDS, end - time.monotonic()))
@@ -230,8 +231,8 @@ class Flows:
         now: float | None,
         timeout: float,
     ) -> Flow[tuple[wire.Patch, bool]]:
-        _check_number("timeout", timeout)
-        pins = self._hosts.memories.get(self._key).pins
+        check_number("timeout", timeout)
+        pins = self._pins()
         reply, degraded = yield from self._write(command, base, pins, now)
         if isinstance(reply, wire.Pending):
             yield from self.wait(timeout)
@@ -347,12 +348,10 @@ def _patched(new: Snapshot, base: Snapshot, patch: wire.Patch) -> Snapshot:
     return new
 
 
-def _check_number(name: str, value: object) -> None:
-    if not (isinstance(value, int | float) and abs(value) < _LARGEST_NUMBER):
-        raise InvalidRequest(f"{name} must be a finite number, not {value!r:.80}")
-
-
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise InvalidRequest(f"{name} must be a string, not {value!r:.80}")
-    return mended(value)
+def _format_of(request: Mapping[str, Any], base: Snapshot, change: Change) -> FormatName | None:
+    """A history of plain text may go on in any format, and one that shows its format keeps it."""
+    before, messages = base.format if change.keep else None, change.after.messages
+    shown = _requests.evident_format(request, messages[change.keep :])
+    if before and shown not in (None, before):
+        return _requests.evident_format(request, messages)
+    return shown or before

@@ -90,6 +90,9 @@ class AsyncSession(BaseSession):
     async def pin(self, message: object) -> None:
         await self._run(self._flows.pin(message))
 
+    async def unpin(self, message: object) -> None:
+        await self._run(self._flows.unpin(message))
+
     async def history(self) -> list[dict[str, Any]]:
         return await self._run(self._flows.messages(wire.History()))
 

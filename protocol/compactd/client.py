@@ -91,6 +91,10 @@ class Session(BaseSession):
         """Keeps a message verbatim in every view. Takes the message, its index or its handle."""
         self._run(self._flows.pin(message))
 
+    def unpin(self, message: object) -> None:
+        """Lets the next rewrite treat the message like any other."""
+        self._run(self._flows.unpin(message))
+
     def history(self) -> list[dict[str, Any]]:
         """The originals of the branch last used, without cache marks."""
         return self._run(self._flows.messages(wire.History()))

@@ -90,6 +90,13 @@ def _through_sentinel(library: Any, url: str, options: dict[str, Any]) -> Any:
     return sentinel.master_for(unquote(service), max_connections=2**31, **{**options, **settings})
 
 
+def trouble(url: object, error: Exception) -> str:
+    """Redis's refusals name a command or a user, and never a password."""
+    refusals = redis.AuthenticationError, redis.ResponseError
+    how = "refuses" if isinstance(error, refusals) else "does not answer"
+    return f"Redis at {displayed(url)} {how} ({type(error).__name__}: {str(error).rstrip('.'):.200})"
+
+
 def displayed(url: object) -> str:
     """The URL without its login or options, for logs and errors."""
     scheme, separator, rest = str(url).rpartition("://")

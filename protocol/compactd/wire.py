@@ -98,6 +98,7 @@ class Pin(Command, frozen=True):
     json: bytes | None = None
     index: int | None = None
     handle: str | None = None
+    remove: bool = False
 
 
 class History(Command, frozen=True):

@@ -1,6 +1,7 @@
 """What every client does alike: sync or async, through the service or in process."""
 
 import copy
+import itertools
 import uuid
 
 import anthropic.types
@@ -10,6 +11,7 @@ import pytest
 from compactd import AsyncClient, Client, Policy
 from compactd.errors import (
     CannotUndo,
+    ContextOverflow,
     InvalidPolicy,
     InvalidRequest,
     InvalidSetting,
@@ -17,6 +19,7 @@ from compactd.errors import (
     UnknownHandle,
 )
 from tests.conversations import (
+    FORMATS,
     Conversation,
     extends,
     handles_in,
@@ -113,6 +116,48 @@ async def test_a_pin_brings_a_message_back_and_keeps_it(session, claude, by):
     prepared = await call(session, claude)
     assert prepared.report.reason == "pin" and claude.messages[2] in prepared.request["messages"]
     assert claude.messages[2] in (await work(session, claude, 12)).request["messages"]
+
+
+async def test_an_unpinned_message_leaves_and_can_be_pinned_again(connect, claude):
+    id, policy = uuid.uuid4().hex, Policy(ceiling=6_000)
+    session = connect().session(id, policy)
+    other = connect().session(id, policy) if connect.url else session
+    await call(session, claude.work(3))
+    await session.pin(2)
+    assert claude.messages[2] in (await work(other, claude, 15)).request["messages"]
+    await session.unpin(claude.messages[2])
+    assert claude.messages[2] not in (await work(other, claude, 15)).request["messages"]
+    await session.pin(2)
+    assert claude.messages[2] in (await call(other, claude)).request["messages"]
+
+
+async def test_a_pin_that_could_never_be_sent_is_refused(session, claude):
+    await call(session, claude.step(600).step())
+    with pytest.raises(ContextOverflow, match="nothing was pinned"):
+        await session.pin(2)
+    for no_message in ({}, claude.messages[2]["content"][0], True):
+        with pytest.raises(InvalidRequest, match=r"message\.role|index"):
+            await session.pin(no_message)
+    await work(session, claude, 10)
+
+
+@pytest.mark.parametrize(("first", "then"), list(itertools.permutations(FORMATS, 2)))
+def test_a_history_of_plain_text_may_go_on_in_another_format(first, then):
+    with Client() as client:
+        session, talk = client.session("s", Policy(ceiling=6_000)), Conversation(first, thinking=False)
+        for n in range(20):
+            talk.say(f"Part {n}.").messages.append({"role": "assistant", "content": lines(f"part{n}", 40)})
+
+        def send():
+            request = talk.request()
+            messages_in(request)[:] = talk.messages  # with no system message of Chat's
+            return talk.accept(session.prepare(request))
+
+        talk.say("Go on.")
+        assert send().report.rewritten
+        talk.format = then
+        talk.step()
+        assert send().report.rewritten
 
 
 async def test_a_protected_tool_keeps_its_call_and_result(client, talk):

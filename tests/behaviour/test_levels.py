@@ -218,11 +218,12 @@ def test_harness_output_in_the_newest_message_gives_way_and_typed_text_does_not(
 
 def test_what_cannot_fit_is_named(open_session, talk):
     session = open_session(ceiling=3_000)
-    talk.work(2).step(400)
-    talk.call(session)
-    session.pin(-1)
+    talk.work(2).call(session)
+    session.pin(talk.step(400).messages[-1])
     with pytest.raises(ContextOverflow, match="pins"):
         talk.call(session)
+    session.unpin(talk.messages[-1])
+    talk.call(session)
 
 
 def test_compacting_a_small_view_keeps_all_that_was_typed(open_session, talk):

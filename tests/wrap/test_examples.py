@@ -78,11 +78,14 @@ def test_the_server_compacts_each_tenants_chat_apart(provider, stack_url, monkey
     assert all(len(set(re.findall(r"tenant\d", json.dumps(call.body)))) == 1 for call in provider.calls)
 
 
-def test_the_integration_guide_runs_from_top_to_bottom(provider, capsys):
-    provider.script = lambda call: "\n".join(read(f"{len(provider.calls)}-{n}") for n in range(2))
+@pytest.mark.parametrize("files", [0, 2], ids=["short replies", "long replies"])
+def test_the_integration_guide_runs_from_top_to_bottom(provider, capsys, files):
+    provider.script = lambda call: "\n".join(
+        ["Yes.", *(read(f"{len(provider.calls)}-{n}") for n in range(files))]
+    )
     guide = (ROOT / "docs/integrating.md").read_text("utf-8")
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE))
     exec(compile(code, "integrating.md", "exec"), {})
     assert {call.format for call in provider.calls} == {"anthropic", "chat", "responses"}
     assert provider.rejections == []
-    assert "because it was asked for" in capsys.readouterr().out
+    assert ("because it was asked for" in capsys.readouterr().out) == bool(files)

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from msgspec import Struct
 
 from compactd import Client
-from compactd.connection import connect_async, displayed
+from compactd.connection import connect_async
 from compactd.errors import CompactdError
 from compactd_ops.cli.exits import Exit
 from compactd_ops.cli.options import Json, Url
@@ -52,7 +52,7 @@ def doctor(
     try:
         state = anyio.run(_state, url)
     except REDIS_TROUBLE as error:
-        found, failure = [unreachable(displayed(url), error)], Exit.UNAVAILABLE
+        found, failure = [unreachable(url, error)], Exit.UNAVAILABLE
     else:
         found, failure = [*checks(state), *_round_trip(url, state)], Exit.FAILED
     found.append(_vocabulary())
@@ -84,7 +84,8 @@ def _round_trip(url: str, state: State) -> Iterator[Check]:
         with Client(url) as client:
             client.session("round-trip", namespace="compactd-doctor").history()  # which stores nothing
     except CompactdError as error:
-        yield Check("Round trip", "fault", f"{error}.", "Read the replicas' logs, and check the ACL rules.")
+        fix = "Mend any fault above. With none, read the replicas' logs, and check the ACL rules."
+        yield Check("Round trip", "fault", f"{error}.", fix)
     else:
         yield Check("Round trip", "ok", "A replica answered a request.")
 

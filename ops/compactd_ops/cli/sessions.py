@@ -104,13 +104,12 @@ def _print_list(rows: list[Listed], json: bool, with_namespace: bool) -> None:
             print_json(row)
         return
     figures = (Column(name, justify="right") for name in ("Messages", "History", "View"))
-    table = Table(
-        Column("Session", overflow="fold"), "Model", *figures, "Used (UTC)", box=None, pad_edge=False
-    )
+    names = [Column(name, overflow="fold") for name in ("Namespace", "Session")[not with_namespace :]]
+    table = Table(*names, "Model", *figures, "Used (UTC)", box=None, pad_edge=False)
     for row in rows:
         sizes = (f"{size:,}" for size in (row.messages, row.history_size, row.size))
-        name = f"{row.namespace}/{row.id}" if with_namespace else row.id
-        table.add_row(safe(name), safe(row.model), *sizes, f"{row.used:%Y-%m-%d %H:%M}")
+        texts = map(safe, (row.namespace, row.id, row.model)[not with_namespace :])
+        table.add_row(*texts, *sizes, f"{row.used:%Y-%m-%d %H:%M}")
     show(table)
 
 

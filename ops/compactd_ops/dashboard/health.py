@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from compactd import wire
+from compactd.connection import trouble
 from compactd_ops.figures import counted, duration, megabytes
 from compactd_service.store import keys, telemetry
 from compactd_service.store.job_lists import JobLists, QueueStatus
@@ -90,11 +91,10 @@ def summed(*buckets: Counts) -> Counts:
 
 
 def unreachable(url: str, error: Exception) -> Check:
-    """`url` is as displayed. Redis's refusals name a command or a user, and never a password."""
     return Check(
         "Redis",
         "fault",
-        f"Redis at {url} does not answer ({type(error).__name__}: {str(error).rstrip('.'):.200}).",
+        f"{trouble(url, error)}.",
         "Check that it is running, and the URL's host, port, user, password and TLS settings.",
     )
 

@@ -93,8 +93,7 @@ async def _store_all(store: Store, source: Source, to: Destination, outcome: Out
     reading, namespace = read(source), to.namespace or DEFAULT_NAMESPACE
     outcome.notes, outcome.problems = reading.notes, reading.problems
     for transcript in reading.transcripts:
-        # Only a harness's log has times, and only it has an id. File names repeat from folder to folder.
-        recorded = any(call.time for call in transcript.calls)
+        recorded = transcript.has_recorded_id  # file names repeat from folder to folder
         folder = printable(PurePath(source.name).parent.as_posix())
         id = to.prefix + (transcript.id if recorded or folder == "." else f"{folder}/{transcript.id}")
         if to.model:

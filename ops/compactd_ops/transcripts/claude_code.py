@@ -91,7 +91,9 @@ def read(values: list[Value], name: str, log: Log) -> Transcript | None:
     session_id = newest.session_id or name
     if newest.is_sidechain:
         session_id += f"-agent-{newest.agent_id or name}"
-    transcript = Transcript(session_id, log.source, "anthropic", {"messages": []}, [])
+    transcript = Transcript(
+        session_id, log.source, "anthropic", {"messages": []}, [], [], bool(newest.session_id)
+    )
     _write_history(transcript, ordered, log)
     return transcript
 

@@ -69,8 +69,9 @@ def read(values: list[Value], name: str, log: Log) -> Transcript | None:
         "instructions": instructions.text if isinstance(instructions, _Instructions) else instructions,
     }
     request: Json = {**{key: value for key, value in settings.items() if value}, "input": rollout.history}
+    id = rollout.meta.id
     return Transcript(
-        rollout.meta.id or name, log.source, "responses", request, rollout.calls, rollout.compactions
+        id or name, log.source, "responses", request, rollout.calls, rollout.compactions, bool(id)
     )
 
 

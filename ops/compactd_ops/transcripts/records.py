@@ -48,6 +48,7 @@ class Transcript(Struct):
     """The whole history, also from before the harness's own compactions. Tool pairing is as recorded."""
     calls: list[Call]
     compactions: list[Compaction] = []
+    has_recorded_id: bool = False
 
     @property
     def history_key(self) -> str:

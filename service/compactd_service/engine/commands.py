@@ -9,20 +9,30 @@ from compactd import wire
 from compactd.errors import CannotUndo, InvalidRequest, Unavailable
 from compactd.jobs import Span
 from compactd.report import Report
-from compactd_service.engine import amend, reading
+from compactd_service.engine import amend, pins, reading
 from compactd_service.engine.append import append
-from compactd_service.engine.branch import Branch, common_prefix
+from compactd_service.engine.branch import Branch
 from compactd_service.engine.budget import Budget
 from compactd_service.engine.desk import Desk, Fetch
 from compactd_service.engine.due import is_cold, rewrite_if_due
+from compactd_service.engine.patch import patch_to
 from compactd_service.engine.planning import plan
-from compactd_service.engine.records import NOTE, AnyRecord, Entry, Memo, Pinned, Queued, Received, Step
+from compactd_service.engine.records import (
+    NOTE,
+    AnyRecord,
+    Entry,
+    Memo,
+    Pinned,
+    Queued,
+    Received,
+    Step,
+    Unpinned,
+)
 from compactd_service.engine.resume import Spliced, longest_known, resume, stored_view
 from compactd_service.engine.session import NO_STEP, Session, State, chained
 
-_PROVIDER_CLEARS_FROM = 0.7  # of the ceiling
 _NO_CALL = wire.Call("anthropic", "")
-_encode_memo, _decode_memo = msgpack.Encoder().encode, msgpack.Decoder(Memo).decode
+_decode_memo = msgpack.Decoder(Memo).decode
 
 
 class Outcome(Struct):
@@ -63,7 +73,7 @@ class _Run:
         self._host_time, self._has_model = now, has_model
         self._now = now if request.now is None else request.now
         self._base = session.by_hash.get(request.base, NO_STEP) if request.base else NO_STEP
-        self._new_pins = [pin for pin in request.pins if pin not in session.pins]
+        self._new_pins = pins.unknown_pins(session, request)
 
     @cached_property
     def _current(self) -> int:
@@ -109,7 +119,7 @@ class _Run:
             call = self._session.steps[self._current].memo.call if self._session.steps else _NO_CALL
         desk = Desk(self._session, self._fetch, call, self._now)
         if self._new_pins:
-            desk.pins = desk.pins | dict.fromkeys(self._new_pins)
+            desk.pins = self._session.pins_with(self._new_pins)
         return desk
 
     def _prepare(self, command: wire.Prepare) -> Outcome:
@@ -137,6 +147,8 @@ class _Run:
             )
             return Outcome(wire.StoredView(originals, its_frame, self._patch_of(stored, NO_STEP)))
         parent, kept = resume(desk, history, chain, known, prefix)
+        if parent != NO_STEP and session.steps[parent].memo.call.format != command.call.format:
+            parent, kept = NO_STEP, 0  # what compactd wrote in that view is in the other format
         branch = Branch(desk, self._request.policy, parent, command.call)
         step = session.steps[parent] if parent != NO_STEP else None
         usage = self._request.usage if step and step.hash == self._request.base else None
@@ -217,16 +229,15 @@ class _Run:
         return Entry(item.source, key, item.hidden)
 
     def _pin(self, command: wire.Pin) -> Outcome:
-        desk, history = self._desk(), self._session.state(self._current).history
-        if command.json is not None:
-            keys = [desk.key_of(command.json)]
-        elif command.handle is not None:
-            keys = reading.resolve(desk, command.handle)[0]
-        elif command.index is not None and -len(history) <= command.index < len(history):
-            keys = [history[command.index]]
-        else:
-            raise InvalidRequest(f"there is no message {command.index} to pin in a history of {len(history)}")
-        self._new_pins += [key for key in keys if key not in desk.pins]
+        desk = self._desk()
+        keys = pins.keys_named(desk, self._session.state(self._current).history, command)
+        if command.remove:
+            left = tuple(key for key in desk.pins if key not in keys)
+            return Outcome(wire.Done(left), [*self._pinned(), Unpinned(keys, self._host_time)])
+        if self._session.steps:
+            call = self._session.steps[self._current].memo.call
+            pins.check_room(Branch(desk, self._request.policy, self._current, call), {*desk.pins, *keys})
+        self._new_pins += [key for key in dict.fromkeys(keys) if key not in desk.pins]
         return Outcome(wire.Done((*self._session.pins, *self._new_pins)), self._pinned())
 
     def _pinned(self) -> list[AnyRecord]:
@@ -269,37 +280,4 @@ class _Run:
         return self._patch(self._desk(step.memo.call), step, self._session.state(index), base)
 
     def _patch(self, desk: Desk, step: Step, state: State, base: int) -> wire.Patch:
-        keep, report = step.view_keep, step.report
-        if step.parent != base:
-            state = State(state.history[:], view=state.view[:])  # working out the base may extend these lists
-            before = self._session.state(base)
-            shared = common_prefix(before.history, state.history)
-            keep = common_prefix(before.view, state.view)
-            while keep and before.view[keep - 1].source >= shared:
-                keep -= 1
-            if (
-                not report.reason
-                and shared == len(before.history)
-                and before.view != state.view[: len(before.view)]
-            ):
-                report = replace(report, reason="elsewhere")
-        entries, history = state.view[keep:], state.history
-        written = [entry.key for entry in entries if entry.is_written(history)]
-        desk.load(written)
-        bodies = {key: desk.body(key) for key in written}
-        items = [wire.Item(entry.source, bodies.get(entry.key), entry.hidden) for entry in entries]
-        provider_clears = self._request.policy.clearing == "provider" and step.memo.call.format == "anthropic"
-        clear_above = int(report.ceiling * _PROVIDER_CLEARS_FROM) if provider_clears else 0
-        memo = _encode_memo(step.memo)
-        return wire.Patch(
-            step.hash,
-            keep,
-            items,
-            memo,
-            report,
-            step.memo.mark,
-            tuple(desk.pins),
-            clear_above,
-            step.length,
-            self._host_time,
-        )
+        return patch_to(desk, step, state, base, self._request.policy, self._host_time)

@@ -92,10 +92,16 @@ class Desk:
                 self.new_facts[key] = self.session.received[key]
         return True
 
-    def key_of(self, body: bytes) -> bytes:
-        message, _ = _decoded(body)
-        if not isinstance(message, dict):
-            raise InvalidRequest(f"a message must be an object, not {message!r:.60}")
+    def key_of(self, body: bytes, checked: bool = False) -> bytes:
+        """`checked`: it must be a message of the desk's format, which is known once there is a history."""
+        try:
+            message, _ = _decoded(body)
+            if checked:
+                self.format.read(message)
+            elif not (isinstance(message, dict) and message):
+                raise InvalidRequest(f" must be an object with fields, not {message!r:.60}")
+        except InvalidRequest as error:
+            raise type(error)(f"message{error}") from None
         return fingerprint(message)
 
     def worth_storing(self, keys: Iterable[bytes]) -> tuple[dict[bytes, Facts], dict[bytes, bytes]]:

@@ -91,9 +91,10 @@ def _rewrite_to_fit(branch: Branch, budget: Budget, reason: Reason, warm: bool) 
 
 def _a_pin_is_missing(branch: Branch) -> bool:
     pins = branch.desk.pins
-    if branch.memo.pins == len(pins):
+    honoured, newest = branch.memo.pins, next(reversed(pins.values()), 0)
+    if honoured >= newest:
         return False
-    new, branch.memo.pins = set(list(pins)[branch.memo.pins :]), len(pins)
+    new, branch.memo.pins = {key for key, number in pins.items() if number > honoured}, newest
     return bool(new.intersection(branch.history).difference(entry.key for entry in branch.view))
 
 

@@ -101,7 +101,7 @@ class Memo(Struct, array_like=True, omit_defaults=True):
     sent: bool = True
     """False after `compact` or `undo`: the next reply answered an earlier view."""
     pins: int = 0
-    """How many of the session's pins the view honours."""
+    """The number of the newest pin that the view honours."""
     window: int = 0
     """Learnt from an overflow, as are the next two."""
     most_tokens: int = 0
@@ -178,10 +178,15 @@ class Pinned(Record):
     keys: list[bytes]
 
 
+class Unpinned(Record):
+    keys: list[bytes]
+    at: float
+
+
 class Received(Record):
     """Messages that were sent ahead of the step that will hold them."""
 
     facts: dict[bytes, Facts]
 
 
-AnyRecord = Received | Step | Queued | Staged | Abandoned | Spent | Pinned
+AnyRecord = Received | Step | Queued | Staged | Abandoned | Spent | Pinned | Unpinned

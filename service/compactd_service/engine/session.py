@@ -17,6 +17,7 @@ from compactd_service.engine.records import (
     Spent,
     Staged,
     Step,
+    Unpinned,
 )
 
 NO_STEP = -1
@@ -49,7 +50,10 @@ class Session:
         self.received: dict[bytes, Facts] = {}
         """Of the stored messages that no step holds yet."""
         self.policy = Policy()
-        self.pins: dict[bytes, None] = {}
+        self.pins: dict[bytes, int] = {}
+        """Numbered from 1, in the order that they were made."""
+        self.pins_made = 0
+        self.unpinned_at: dict[bytes, float] = {}
         self.call_ids: set[str] = set()
         self.queued: dict[bytes, Queued] = {}
         self.abandoned: set[bytes] = set()
@@ -84,9 +88,15 @@ class Session:
                 case Spent():
                     self.usd += record.usd
                 case Pinned():
-                    self.pins.update(dict.fromkeys(record.keys))
+                    self.pins, self.pins_made = self.pins_with(record.keys), self.pins_made + len(record.keys)
+                case Unpinned():
+                    self.unpinned_at.update(dict.fromkeys(record.keys, record.at))
+                    self.pins = {key: number for key, number in self.pins.items() if key not in record.keys}
         if state is not None:
             self._keep(len(self.steps) - 1, state)
+
+    def pins_with(self, keys: Iterable[bytes]) -> dict[bytes, int]:
+        return self.pins | {key: number for number, key in enumerate(keys, self.pins_made + 1)}
 
     def _add_step(self, step: Step) -> None:
         index = len(self.steps)
