@@ -32,6 +32,8 @@ def converse(client, format):
     talk.say("Fix the parser, and keep its naïve mode.").step(2)
     pinned = talk.messages[-1]
     session.pin(pinned)
+    session.pin(talk.messages[0])
+    session.unpin(talk.messages[0])
     for _ in range(10):
         talk.call(session)
         session.wait()
