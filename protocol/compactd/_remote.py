@@ -4,6 +4,7 @@ It speaks on a pooled connection directly, since a pipeline's bookkeeping costs 
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 import hiredis
 from msgspec import DecodeError
 from redis import RedisError
+from redis import TimeoutError as RedisTimeout
 
 from compactd import wire
 from compactd._asking import PATIENCE_SECONDS, Meanwhile
@@ -21,8 +23,9 @@ from compactd.limits import QUEUED_REQUESTS
 
 # Two attempts fit in the two seconds that an agent may be kept waiting. The second finds another replica.
 _ATTEMPTS = 2
-_BLOCK_SECONDS = 0.75
-_ATTEMPT_SECONDS = 0.9
+_BLOCK_SECONDS = 0.7  # Redis may notice a tenth of a second late
+_ATTEMPT_SECONDS = 0.85
+_SPARE_SECONDS = 0.15  # before the deadline, for getting back to the caller on a busy host
 _LARGE_REQUEST_SECONDS = 60
 _STALL_SECONDS, _AFTER_A_STALL_SECONDS = 0.1, 0.5
 _TROUBLE = (RedisError, OSError, DecodeError)
@@ -38,6 +41,9 @@ class _Exchange:
         self._problem = "no replica answered"
         self._is_worked_on = False
         self.unread: list[bytes] = []
+
+    def seconds_left(self) -> float:
+        return self._deadline - _SPARE_SECONDS - time.monotonic()
 
     def attempts(self) -> Iterator[list[bytes]]:
         id, body, started = self._request.id, wire.encode(self._request), time.monotonic()
@@ -70,14 +76,34 @@ class _Exchange:
         return Unavailable(f"the service at {displayed(self._url)} is unavailable ({self._problem})")
 
 
+def _punctual(connection_class: Any, current: threading.local) -> type:
+    """redis-py times each read by itself, so a slow trickle of answers could outlast any deadline."""
+
+    class Connection(connection_class):  # type: ignore[misc]
+        def _connect(self) -> Any:
+            self.socket_connect_timeout = min(max(current.exchange.seconds_left(), 0.01), _ATTEMPT_SECONDS)
+            return super()._connect()
+
+        def read_response(self, *arguments: Any, **options: Any) -> Any:
+            left = current.exchange.seconds_left()
+            if left < _ATTEMPT_SECONDS and not self.can_read(timeout=max(left, 0)):
+                self.disconnect()
+                raise RedisTimeout("no answer in time")
+            return super().read_response(*arguments, **options)
+
+    return Connection
+
+
 class Remote:
     def __init__(self, url: str) -> None:
         self._url = url
         self._redis = connect(url, socket_timeout=_ATTEMPT_SECONDS, socket_connect_timeout=_ATTEMPT_SECONDS)
         self._pool: Any = self._redis.connection_pool
+        self._current = threading.local()
+        self._pool.connection_class = _punctual(self._pool.connection_class, self._current)
 
     def call(self, request: wire.Request, deadline: float, meanwhile: Meanwhile) -> wire.Reply:
-        exchange = _Exchange(self._url, request, deadline)
+        exchange = self._current.exchange = _Exchange(self._url, request, deadline)
         for commands in exchange.attempts():
             try:
                 if (reply := exchange.read(self._attempt(commands, meanwhile))) is not None:
@@ -109,14 +135,16 @@ class Remote:
 class _Watch:
     """Ends an attempt on time, unless the caller's own loop was stalled and the reply may be lying there."""
 
-    def __init__(self, timeout: asyncio.Timeout) -> None:
-        self._timeout, self._loop = timeout, asyncio.get_running_loop()
+    def __init__(self, timeout: asyncio.Timeout, exchange: _Exchange) -> None:
+        self._timeout, self._exchange, self._loop = timeout, exchange, asyncio.get_running_loop()
         self._due = self._loop.time() + _ATTEMPT_SECONDS
         self._timer = self._loop.call_later(_ATTEMPT_SECONDS, self._expire)
 
     def _expire(self) -> None:
-        now = self._loop.time()
-        self._timeout.reschedule(now + (_AFTER_A_STALL_SECONDS if now - self._due > _STALL_SECONDS else 0))
+        now, left = self._loop.time(), self._exchange.seconds_left()
+        grace = _AFTER_A_STALL_SECONDS if now - self._due > _STALL_SECONDS else 0
+        is_overrun = left < -_SPARE_SECONDS  # by the stall alone, so there is no deadline left to keep
+        self._timeout.reschedule(now + (grace if is_overrun else min(grace, left)))
 
     def cancel(self) -> None:
         self._timer.cancel()
@@ -141,7 +169,7 @@ class AsyncRemote:
         for commands in exchange.attempts():
             try:
                 async with asyncio.timeout(None) as timeout:
-                    watch = _Watch(timeout)
+                    watch = _Watch(timeout, exchange)
                     try:
                         results = await self._attempt(commands, meanwhile)
                     finally:
@@ -152,9 +180,8 @@ class AsyncRemote:
                 exchange.failed(error)
         if exchange.unread:
             with suppress(*_TROUBLE):
-                await asyncio.wait_for(
-                    self._redis.xdel(wire.STREAM, *exchange.unread), deadline - time.monotonic()
-                )
+                tidying = self._redis.xdel(wire.STREAM, *exchange.unread)
+                await asyncio.wait_for(tidying, exchange.seconds_left())
         raise exchange.outage()
 
     async def _attempt(self, commands: list[bytes], meanwhile: Meanwhile) -> list[Any]:

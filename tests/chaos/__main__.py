@@ -39,12 +39,13 @@ for sentinel, kinds, count in (
         )
 
 agents = [agent for run in runs for agent in run.crowd.agents]
-wait, orphaned = max(run.crowd.longest_wait for run in runs), max(run.longest_orphaned for run in runs)
+wait, fault = max((wait, fault) for run in runs for fault, wait in run.longest_waits.items())
+orphaned = max(run.longest_orphaned for run in runs)
 calls, degraded, rewrites = (sum(getattr(a, n) for a in agents) for n in ("calls", "degraded", "rewrites"))
 print(
     f"{options.faults} faults, {calls:,} calls, {degraded:,} degraded, {rewrites:,} rewrites: nothing lost."
 )
-print(f"Longest wait for the service: {wait:.2f} s.")
+print(f"Longest wait for the service: {wait:.2f} s, under {fault}.")
 print(f"Longest call: {max(agent.longest_call for agent in agents):.2f} s.")
 print(f"A killed worker's jobs were done within {orphaned:.0f} s.")
 assert wait <= 2, "an agent waited over two seconds for the service"

@@ -145,6 +145,14 @@ def stall_connections(run):
     run.stack.proxy.flowing.set()
 
 
+def slow_down_connections(run):
+    """Each answer comes just before a socket would time out, the greetings of new connections too."""
+    run.stack.proxy.reply_delay = 0.7
+    run.stack.proxy.drop_connections()
+    time.sleep(2.5)
+    run.stack.proxy.reply_delay = 0
+
+
 def lose_replies(run):
     run.stack.proxy.loses_replies = True
     _moment(run)
@@ -211,6 +219,7 @@ ON_ONE_REDIS = [
     restart_redis_empty,
     drop_connections,
     stall_connections,
+    slow_down_connections,
     lose_replies,
     double_requests_and_replies,
 ]

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 import hiredis
@@ -16,6 +17,7 @@ class Proxy:
         self.flowing = threading.Event()
         self.flowing.set()
         self.loses_replies = False
+        self.reply_delay = 0
         self.on_request = None
         """Called with each XADD that passes, as a list of its arguments."""
         threading.Thread(target=self._accept, daemon=True).start()
@@ -41,6 +43,8 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(65_536):
                 self.flowing.wait()
+                if not from_client and self.reply_delay:
+                    time.sleep(self.reply_delay)
                 if from_client or not self.loses_replies:
                     sink.sendall(data)
                 if from_client:

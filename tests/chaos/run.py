@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import defaultdict
 
 from compactd import Client, wire
 from compactd.jobs import LIVE_QUEUE
@@ -30,11 +31,15 @@ class Run:
         self.orphaned = []
         """Jobs whose worker was killed, and when."""
         self.longest_orphaned = 0.0
+        self.longest_waits = defaultdict(float)
+        """For the service, by the fault's name."""
 
     def inject(self, fault):
         fault(self)
         self.stack.wait_until_up()
         self.check()
+        wait, self.crowd.longest_wait = self.crowd.longest_wait, 0.0
+        self.longest_waits[fault.__name__] = max(self.longest_waits[fault.__name__], wait)
 
     def check(self):
         healed = time.monotonic()
