@@ -13,10 +13,10 @@ from typing import Any
 
 import uvloop
 
-from benchmarks import histories, stack
+from benchmarks import echo, histories, stack
 from benchmarks.figures import percentile, print_table
 from compactd import AsyncClient
-from compactd.connection import connect
+from compactd.connection import connect, connect_async
 from compactd.jobs import LIVE_QUEUE
 from compactd_ops.demo.agent import CodingAgent
 from compactd_service.store import keys
@@ -28,6 +28,7 @@ _SHORTEST, _LONGEST = 20, 140  # calls in a session, after which its agent begin
 class _Minute:
     def __init__(self) -> None:
         self.latencies: list[float] = []
+        self.echoes: list[float] = []
         self.rewrites = self.degraded = 0
 
 
@@ -56,6 +57,15 @@ class _Soak:
                 self.calls += 1
                 prepared.observe(histories.response(prepared.report.size))
 
+    async def control(self, url: str) -> None:
+        """Bare round trips among the calls, to tell a drift of the machine from one of the service."""
+        redis, payload = connect_async(url), next(histories.rounds())
+        while True:
+            await asyncio.sleep(0.1)
+            start = time.perf_counter()
+            await echo.round_trip(redis, payload).execute()
+            self.minute.echoes.append((time.perf_counter() - start) * 1000)
+
 
 def _ps(field: str, pid: int) -> int:
     return int(subprocess.check_output(["ps", "-o", f"{field}=", "-p", str(pid)]))
@@ -67,6 +77,7 @@ async def _run(url: str, pids: dict[str, list[int]]) -> None:
     async with AsyncClient(url) as client:
         soak = _Soak(client)
         agents = [asyncio.create_task(soak.agent(number)) for number in range(_AGENTS)]
+        agents.append(asyncio.create_task(soak.control(url)))
         for number in range(1, _MINUTES + 1):
             ended, _ = await asyncio.wait(agents, timeout=60, return_when=asyncio.FIRST_EXCEPTION)
             for agent in ended:
@@ -75,7 +86,15 @@ async def _run(url: str, pids: dict[str, list[int]]) -> None:
             latency = f"{median(minute.latencies):.1f} ({percentile(minute.latencies, 0.99):.0f})"
             counts = len(minute.latencies), minute.rewrites, minute.degraded, redis.zcard(LIVE_QUEUE)
             memory = (", ".join(str(_ps("rss", pid) // 1024) for pid in group) for group in pids.values())
-            rows.append([str(number), latency, *(f"{count:,}" for count in counts), *memory])
+            rows.append(
+                [
+                    str(number),
+                    latency,
+                    f"{median(minute.echoes):.1f}",
+                    *(f"{count:,}" for count in counts),
+                    *memory,
+                ]
+            )
             print(*rows[-1], file=sys.stderr)
         for agent in agents:
             agent.cancel()
@@ -83,6 +102,7 @@ async def _run(url: str, pids: dict[str, list[int]]) -> None:
     header = [
         "Minute",
         "Median ms (p99)",
+        "Bare echo",
         "Calls",
         "Rewrites",
         "Degraded",
@@ -109,6 +129,7 @@ def main() -> None:
         url = running.enter_context(stack.private_redis())
         replicas = [running.enter_context(stack.role(url, "serve")) for _ in range(2)]
         workers = [running.enter_context(stack.role(url, "worker")) for _ in range(2)]
+        running.enter_context(stack.echo_service(url))
         pids = {
             "Replicas": [p.pid for p in replicas],
             "Workers": [p.pid for p in workers],
