@@ -47,6 +47,8 @@ class Replica:
         self._requests = SharedConnection(self._redis)
         self._telemetry = Telemetry(self._redis)
         self._member = members.new_member("replica")
+        self._large: dict[bytes, str] = {}
+        """The ids of the large requests in hand, by stream entry."""
         self._clock_offset = 0.0
         self._stopping = False
 
@@ -61,6 +63,7 @@ class Replica:
                 await self._until_stopped(self._join)
                 background.start_soon(persistently, self._keep_house, log)
                 background.start_soon(persistently, self._listen, log)
+                background.start_soon(persistently, self._reassure, log)
                 log.info("replica_started", id=self._member.id)
                 task_status.started()
                 async with asyncio.TaskGroup() as in_hand:
@@ -145,11 +148,17 @@ class Replica:
     async def _handled(self, received: Received) -> tuple[wire.Reply, bool]:
         if not received.request.large:
             return await self._handler.answer(received)
-        answering = asyncio.create_task(self._handler.answer(received))
-        while not (await asyncio.wait([answering], timeout=_REASSURE_SECONDS))[0]:
-            with suppress(*REDIS_TROUBLE):
-                await self._send(wire.Working(), received.request.id.encode(), received.stream_entry)
-        return answering.result()
+        self._large[received.stream_entry] = received.request.id
+        try:
+            return await self._handler.answer(received)
+        finally:
+            self._large.pop(received.stream_entry, None)
+
+    async def _reassure(self) -> None:
+        while True:
+            await anyio.sleep(_REASSURE_SECONDS)
+            for entry, request_id in list(self._large.items()):
+                await self._send(wire.Working(), request_id.encode(), entry)
 
     async def _send(self, reply: wire.Reply, request_id: bytes, entry: bytes) -> None:
         pipeline: Any = self._redis.pipeline(transaction=False).xdel(wire.STREAM, entry)
