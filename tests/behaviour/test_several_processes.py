@@ -13,6 +13,7 @@ import uvloop
 from compactd import AsyncClient, Client, InvalidRequest, InvalidSetting, Policy
 from compactd.connection import connect
 from compactd.wire import IN_PROCESS
+from compactd_ops.roles import in_background
 from compactd_service.server.replica import Replica
 from compactd_service.store import keys
 from tests.conversations import FORMATS, Conversation, extends, messages_in
@@ -172,3 +173,13 @@ def test_a_connection_that_was_reset_is_replaced_under_uvloop(stack_url):
             return await session.prepare(talk.step().request())
 
     assert not uvloop.run(call_twice()).report.degraded
+
+
+def test_connections_that_redis_closed_while_idle_cost_no_call(redis_url):
+    talk = Conversation().say("Begin.")
+    with in_background(Replica(redis_url)), Client(redis_url) as client, connect(redis_url) as redis:
+        session = client.session("idle", Policy(ceiling=6_000))
+        for _ in range(3):
+            assert not talk.work(12).call(session).report.degraded
+            redis.client_kill_filter(_type="normal")
+        assert session.history() == talk.messages

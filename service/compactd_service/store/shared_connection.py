@@ -11,16 +11,18 @@ from redis.asyncio import Redis
 _TIMEOUT_SECONDS = 3  # longer than any blocking read
 _SLOWEST_BYTES_A_SECOND = 5_000_000
 
+_Batch = list[tuple[bytes, asyncio.Future[Any]]]
+
 
 class SharedConnection:
     def __init__(self, client: Redis) -> None:
         self._pool: Any = client.connection_pool
         self._connection: Any = None
-        self._queued: list[tuple[bytes, asyncio.Future[Any]]] = []
+        self._queued: _Batch = []
         self._sender: asyncio.Task[None] | None = None
 
     def call(self, *command: Any) -> "asyncio.Future[Any]":
-        """The raw reply."""
+        """The raw reply. The command must be harmless to repeat."""
         loop = asyncio.get_running_loop()
         reply = loop.create_future()
         self._queued.append((pack_command(command), reply))
@@ -32,7 +34,7 @@ class SharedConnection:
             while self._queued:
                 batch, self._queued = self._queued, []
                 try:
-                    await self._exchange(batch)
+                    await self._exchange_or_reconnect(batch)
                 except Exception as error:
                     trouble = (
                         error if isinstance(error, redis.RedisError) else redis.ConnectionError(repr(error))
@@ -45,7 +47,18 @@ class SharedConnection:
         finally:
             self._sender = None
 
-    async def _exchange(self, batch: list[tuple[bytes, "asyncio.Future[Any]"]]) -> None:
+    async def _exchange_or_reconnect(self, batch: _Batch) -> None:
+        """That Redis has closed an idle connection shows only when it is next used."""
+        was_open = self._connection is not None and self._connection.is_connected
+        try:
+            await self._exchange(batch)
+        except redis.ConnectionError:
+            if not was_open:
+                raise
+            await self._connection.disconnect(nowait=True)
+            await self._exchange([(command, reply) for command, reply in batch if not reply.done()])
+
+    async def _exchange(self, batch: _Batch) -> None:
         commands = b"".join([command for command, _ in batch])
         async with asyncio.timeout(_TIMEOUT_SECONDS + len(commands) / _SLOWEST_BYTES_A_SECOND):
             if self._connection is None:
