@@ -69,7 +69,7 @@ class _Exchange:
         return None if self._is_worked_on else reply
 
     def failed(self, error: Exception) -> None:
-        self._problem = f"{type(error).__name__}: {error!s:.200}"
+        self._problem = f"{type(error).__name__}: {error!s:.200}".removesuffix(": ")
         self.unread.clear()  # Redis itself is in trouble, and tidying would only wait again
 
     def outage(self) -> Unavailable:
