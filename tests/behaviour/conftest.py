@@ -60,3 +60,8 @@ def session(client):
 @pytest.fixture(params=FORMATS)
 def talk(request):
     return Conversation(request.param).say("Fix the parser, and never commit.")
+
+
+@pytest.fixture
+def claude():
+    return Conversation().say("Fix the parser, and never commit.")

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -14,11 +14,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from compactd import Client, Policy
 from compactd.connection import connect
-from compactd.errors import CannotUndo, ContextOverflow, Unavailable
-from compactd_ops.roles import in_background
-from compactd_service.server.replica import Replica
+from compactd.errors import CannotUndo, ContextOverflow
 from compactd_service.store.sessions import Store
 from tests.behaviour.oddities import ODDITIES
+from tests.behaviour.outages import Link, Service
 from tests.conversations import (
     FORMATS,
     Conversation,
@@ -39,32 +38,6 @@ TYPED = re.compile(r"Rule \d+: [a-z ]+\.")
 OUTPUT = re.compile(r"(?:check|file|batch)\d+ line 0:")
 MARK = {"type": "ephemeral"}
 sessions = itertools.count()
-
-
-class Link:
-    """The way to the service, which can be cut, or lose a reply after the service has acted."""
-
-    def __init__(self, remote):
-        self._remote, self.close = remote, remote.close
-        self.cut = self.loses_reply = False
-
-    def call(self, *arguments):
-        if self.cut:
-            raise Unavailable("the link is cut")
-        reply = self._remote.call(*arguments)
-        if self.loses_reply:
-            self.loses_reply = False
-            raise Unavailable("the reply was lost")
-        return reply
-
-
-class Service:
-    def __init__(self, url):
-        self.url, self.running = url, ExitStack()
-
-    def restart(self):
-        self.running.close()
-        self.running.enter_context(in_background(Replica(self.url)))
 
 
 class Agent(RuleBasedStateMachine):
