@@ -140,9 +140,10 @@ def undo(branch: Branch) -> None:
         slot.drop_thinking()  # once left out, it must not return
     branch.account.size_before = branch.tokens
     branch.replace_view([slot.finished() for slot in slots])
-    if branch.memo.meter.at_most > budget.ceiling or not budget.holds(branch.size.plus(branch.frame)):
+    at_most = branch.memo.meter.at_most
+    if at_most > budget.ceiling or not budget.holds(branch.size.plus(branch.frame)):
         raise CannotUndo(
-            f"the earlier view takes about {branch.tokens:,.0f} tokens; the ceiling is {budget.ceiling:,}"
+            f"the earlier view may take {at_most:,.0f} tokens; the ceiling is {budget.ceiling:,}"
         )
     memo = branch.memo
     earlier = Memo(memo.call) if parent == NO_STEP else session.steps[parent].memo
