@@ -28,6 +28,7 @@ from compactd_service.engine.unbind import unbind
 
 _AFTER_SHEDDING = 0.8  # of the refused request, where the error states no gap
 _ENOUGH = 0.85  # of the ceiling
+_WITHIN_A_QUOTA = 0.85  # the provider only guesses what a request takes of it
 
 
 def recover(branch: Branch, view: bytes, rejection: Rejection, may_wait: bool) -> Span | None:
@@ -63,7 +64,7 @@ def _learn(branch: Branch, rejection: Rejection) -> None:
         return
     if rejection.cause == "quota":
         share = _share_within(rejection.window or 0, rejection.size or 0, memo.call.max_tokens or 0)
-        memo.most_tokens = max(int(branch.tokens * share * _ENOUGH), 1)
+        memo.most_tokens = max(int(branch.tokens * share * _WITHIN_A_QUOTA), 1)
         return
     at_least = rejection.window - rejection.reply + 1 if rejection.window else 0
     if rejection.size or at_least > branch.tokens:

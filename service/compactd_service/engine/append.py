@@ -4,7 +4,6 @@ from itertools import takewhile
 
 from compactd.report import Removal
 from compactd.wire import Usage
-from compactd_service.engine import shares
 from compactd_service.engine.branch import Account, Branch
 from compactd_service.engine.handles import message_handle
 from compactd_service.engine.pairing import Pairing
@@ -46,8 +45,7 @@ def append(branch: Branch, start: int, target: int, answers_view: bool, usage: U
 def _restated(branch: Branch, entries: list[Entry], start: int, target: int) -> list[Entry]:
     slots = [Slot.of(branch.desk, entry, branch.history) for entry in entries]
     shown = {entry.key for entry in branch.view}
-    room = target * shares.RESTATED / branch.desk.model.ratio
-    restate(branch, slots, lambda index: index >= start or branch.history[index] in shown, room)
+    restate(branch, slots, lambda index: index >= start or branch.history[index] in shown, target)
     return [slot.finished() for slot in slots]
 
 

@@ -21,6 +21,11 @@ def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
+def is_left_to_provider(policy: Policy, call: Call) -> bool:
+    """Whether the provider clears old results. Only Anthropic can."""
+    return policy.clearing == "provider" and call.format == "anthropic"
+
+
 class Account:
     """What a command did, on its way to a report."""
 
@@ -75,7 +80,7 @@ class Branch:
 
     @property
     def provider_clears(self) -> bool:
-        return self.policy.clearing == "provider" and self.memo.call.format == "anthropic"
+        return is_left_to_provider(self.policy, self.memo.call)
 
     def weight(self) -> float:
         return self.desk.weigh(self.size) + self.desk.weigh(self.frame)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from compactd import wire
 from compactd.policy import Policy
-from compactd_service.engine.branch import common_prefix
+from compactd_service.engine.branch import common_prefix, is_left_to_provider
 from compactd_service.engine.desk import Desk
 from compactd_service.engine.records import Step
 from compactd_service.engine.session import State
@@ -24,7 +24,7 @@ def patch_to(desk: Desk, step: Step, state: State, base: int, policy: Policy, no
     written = [entry.key for entry in entries if entry.is_written(state.history)]
     desk.load(written)
     bodies = {key: desk.body(key) for key in written}
-    provider_clears = policy.clearing == "provider" and step.memo.call.format == "anthropic"
+    provider_clears = is_left_to_provider(policy, step.memo.call)
     return wire.Patch(
         view=step.hash,
         keep=keep,

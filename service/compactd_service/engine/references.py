@@ -6,6 +6,7 @@ The harness still has the whole history, so it would give the same answer howeve
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from compactd_service.engine import shares
 from compactd_service.engine.branch import Branch
 from compactd_service.engine.handles import part_handle
 from compactd_service.engine.shorten import shorten
@@ -25,12 +26,12 @@ class Referent(NamedTuple):
     text: str
 
 
-def restate(branch: Branch, slots: list[Slot], is_shown: Callable[[int], bool], tokens: float) -> None:
-    """Puts each referent in its reference's place, unless its message `is_shown`. Newest first."""
-    left = int(tokens * _CHARACTERS_PER_TOKEN)
+def restate(branch: Branch, slots: list[Slot], is_shown: Callable[[int], bool], room: float) -> None:
+    """Puts each referent in its reference's place, newest first, unless its message `is_shown`."""
+    left = int(room * shares.RESTATED / branch.desk.model.ratio * _CHARACTERS_PER_TOKEN)
     for slot in reversed(slots):
-        for position, referent in referents(branch, slot):
-            if is_reference(slot.parts[position].text) and not is_shown(referent.source):
+        for position, referent in _referents(branch, slot, edited=False):
+            if not is_shown(referent.source):
                 keep = min(left, branch.policy.max_result_chars)
                 slot.set_text(position, shorten(referent.text, keep, f"recall {referent.handle}"))
                 left = max(left - len(slot.parts[position].text), 0)
@@ -40,16 +41,23 @@ def restate(branch: Branch, slots: list[Slot], is_shown: Callable[[int], bool], 
                 )
 
 
-def referents(branch: Branch, slot: Slot) -> Iterator[tuple[int, Referent]]:
-    """For each result whose original is a reference, by its position."""
+def restated_in(branch: Branch, slot: Slot) -> Iterator[str]:
+    """The handles of the referents that the slot shows whole."""
+    for position, referent in _referents(branch, slot, edited=True):
+        if slot.parts[position].text == referent.text:
+            yield referent.handle
+
+
+def _referents(branch: Branch, slot: Slot, edited: bool) -> Iterator[tuple[int, Referent]]:
+    """By position, for the results whose originals are references: those that were `edited`, or the rest."""
     if slot.original is None or not branch.desk.facts(slot.original).refers:
         return
     ids = {
         p.call_id for p in branch.desk.parts(slot.original) if p.kind is Kind.RESULT and is_reference(p.text)
     }
     for position, part in list(slot.parts.items()):
-        is_one = part.kind is Kind.RESULT and part.call_id in ids
-        if is_one and (referent := _referent(branch, slot.entry.source, part.call_id)):
+        is_wanted = part.kind is Kind.RESULT and part.call_id in ids and is_reference(part.text) != edited
+        if is_wanted and (referent := _referent(branch, slot.entry.source, part.call_id)):
             yield position, referent
 
 

@@ -8,7 +8,7 @@ from compactd_service.engine.collapse import collapse, first_that_fits, round_cu
 from compactd_service.engine.draft import Draft
 from compactd_service.engine.head import Head
 from compactd_service.engine.microcompact import microcompact, shed_media
-from compactd_service.engine.references import referents, restate
+from compactd_service.engine.references import restate, restated_in
 from compactd_service.engine.snip import snip, snip_long_results
 
 _AIM = 0.97  # of the target, since the working set's size is estimated
@@ -32,8 +32,7 @@ EVERYTHING = Depth(drains=True, everything=True)
 def run_levels(draft: Draft, depth: Depth = AS_NEEDED) -> None:
     head = _read(draft, depth)
     recent = [slot for slot in draft.body[draft.position(draft.recent) :] if draft.may_edit(slot)]
-    room = draft.room * shares.RESTATED / draft.desk.model.ratio
-    restate(draft.branch, recent, lambda index: index >= draft.recent, room)
+    restate(draft.branch, recent, lambda index: index >= draft.recent, draft.room)
     shed_media(draft, draft.old_slots(), 0.5)
     snip(draft)
     if draft.weight() > draft.goal:
@@ -106,11 +105,7 @@ def _in_view(draft: Draft) -> set[str]:
             whole = not part.call_id or slot.tokens(position) >= counts.get((part.kind, part.call_id), 0)
             if whole or slot.entry.source >= draft.recent:
                 shown.add(slot.handle(position))
-        shown.update(
-            referent.handle
-            for position, referent in referents(draft.branch, slot)
-            if slot.parts[position].text == referent.text
-        )
+        shown.update(restated_in(draft.branch, slot))
     return shown
 
 
